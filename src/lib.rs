@@ -1,0 +1,14 @@
+//! Routes A2A requests by URL, credential and tenant.
+//!
+//! Everything but `host` is free of I/O, so the filter and the command share it.
+
+// A panic takes down the worker's VM and every request in it.
+#![deny(
+    clippy::expect_used,
+    clippy::panic,
+    clippy::unreachable,
+    clippy::unwrap_used
+)]
+
+pub mod limits;
+pub mod protocol;

@@ -1,0 +1,16 @@
+//! The sizes past which input is refused. docs/security.md lists them for operators.
+
+/// The longest tenant, in UTF-8 bytes after decoding.
+pub const TENANT_BYTES: usize = 1024;
+
+/// The longest JSON-RPC `id` or `method` as written, and the longest id in a path after decoding.
+pub const ID_BYTES: usize = 4096;
+
+/// The deepest nesting of JSON objects and arrays.
+pub const NESTING: usize = 512;
+
+/// The most that a gzip request body may inflate to.
+pub const INFLATED_BYTES: u64 = 64 << 20;
+
+/// The largest Agent Card, before and after inflating. It is held in Envoy's default 1 MiB buffer.
+pub const CARD_BYTES: usize = 512 << 10;

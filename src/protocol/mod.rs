@@ -1,0 +1,51 @@
+//! A2A's facts: bindings, versions, operations and paths, each stated once.
+
+mod operation;
+
+pub use operation::Operation;
+
+/// Where a client looks for an Agent Card, under a base URL.
+pub const CARD_PATH: &str = "/.well-known/agent-card.json";
+
+/// The card's place before A2A 0.3, which clients still try.
+pub const OLD_CARD_PATH: &str = "/.well-known/agent.json";
+
+/// How a request is put on the wire.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Binding {
+    JsonRpc,
+    Rest,
+    Grpc,
+}
+
+impl Binding {
+    pub const ALL: [Self; 3] = [Self::JsonRpc, Self::Rest, Self::Grpc];
+
+    /// The name that Agent Cards use.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::JsonRpc => "JSONRPC",
+            Self::Rest => "HTTP+JSON",
+            Self::Grpc => "GRPC",
+        }
+    }
+}
+
+/// The protocol version that a request is spelled in. 0.3 has no tenant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Version {
+    V1_0,
+    V0_3,
+}
+
+impl Version {
+    pub const ALL: [Self; 2] = [Self::V1_0, Self::V0_3];
+
+    /// The start of every gRPC path, up to the method.
+    pub fn grpc_prefix(self) -> &'static str {
+        match self {
+            Self::V1_0 => "/lf.a2a.v1.A2AService/",
+            Self::V0_3 => "/a2a.v1.A2AService/",
+        }
+    }
+}

@@ -1,0 +1,107 @@
+use super::{Binding, Version};
+
+/// What a request asks of an agent, by its 1.0 name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Operation {
+    SendMessage,
+    SendStreamingMessage,
+    GetTask,
+    ListTasks,
+    CancelTask,
+    SubscribeToTask,
+    CreateTaskPushNotificationConfig,
+    GetTaskPushNotificationConfig,
+    ListTaskPushNotificationConfigs,
+    DeleteTaskPushNotificationConfig,
+    GetExtendedAgentCard,
+    /// A JSON-RPC method that an extension defines.
+    Other,
+}
+
+impl Operation {
+    pub const ALL: [Self; 12] = [
+        Self::SendMessage,
+        Self::SendStreamingMessage,
+        Self::GetTask,
+        Self::ListTasks,
+        Self::CancelTask,
+        Self::SubscribeToTask,
+        Self::CreateTaskPushNotificationConfig,
+        Self::GetTaskPushNotificationConfig,
+        Self::ListTaskPushNotificationConfigs,
+        Self::DeleteTaskPushNotificationConfig,
+        Self::GetExtendedAgentCard,
+        Self::Other,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::SendMessage => "SendMessage",
+            Self::SendStreamingMessage => "SendStreamingMessage",
+            Self::GetTask => "GetTask",
+            Self::ListTasks => "ListTasks",
+            Self::CancelTask => "CancelTask",
+            Self::SubscribeToTask => "SubscribeToTask",
+            Self::CreateTaskPushNotificationConfig => "CreateTaskPushNotificationConfig",
+            Self::GetTaskPushNotificationConfig => "GetTaskPushNotificationConfig",
+            Self::ListTaskPushNotificationConfigs => "ListTaskPushNotificationConfigs",
+            Self::DeleteTaskPushNotificationConfig => "DeleteTaskPushNotificationConfig",
+            Self::GetExtendedAgentCard => "GetExtendedAgentCard",
+            Self::Other => "Other",
+        }
+    }
+
+    /// The JSON-RPC or gRPC method that calls this operation, where there is one.
+    pub fn method(self, binding: Binding, version: Version) -> Option<&'static str> {
+        match (self, binding, version) {
+            (Self::Other, ..) | (_, Binding::Rest, _) => None,
+            (_, _, Version::V1_0) => Some(self.name()),
+            (_, Binding::JsonRpc, Version::V0_3) => self.legacy_jsonrpc_method(),
+            (Self::ListTasks, Binding::Grpc, Version::V0_3) => None,
+            (Self::SubscribeToTask, ..) => Some("TaskSubscription"),
+            (Self::ListTaskPushNotificationConfigs, ..) => Some("ListTaskPushNotificationConfig"),
+            (Self::GetExtendedAgentCard, ..) => Some("GetAgentCard"),
+            _ => Some(self.name()),
+        }
+    }
+
+    /// Every method of a binding, with what it means.
+    pub fn methods(binding: Binding) -> impl Iterator<Item = (&'static str, Self, Version)> {
+        Version::ALL.into_iter().flat_map(move |version| {
+            Self::ALL.into_iter().filter_map(move |operation| {
+                Some((operation.method(binding, version)?, operation, version))
+            })
+        })
+    }
+
+    /// The number of the `tenant` field in the 1.0 protobuf request.
+    pub fn tenant_field(self) -> u32 {
+        match self {
+            // Field 1 is the task id here.
+            Self::ListTaskPushNotificationConfigs => 4,
+            _ => 1,
+        }
+    }
+
+    /// Whether the request can hold a push notification config, which has a tenant of its own.
+    pub fn nests_push_config(self) -> bool {
+        matches!(self, Self::SendMessage | Self::SendStreamingMessage)
+    }
+
+    fn legacy_jsonrpc_method(self) -> Option<&'static str> {
+        Some(match self {
+            Self::SendMessage => "message/send",
+            Self::SendStreamingMessage => "message/stream",
+            Self::GetTask => "tasks/get",
+            Self::ListTasks => "tasks/list",
+            Self::CancelTask => "tasks/cancel",
+            Self::SubscribeToTask => "tasks/resubscribe",
+            Self::CreateTaskPushNotificationConfig => "tasks/pushNotificationConfig/set",
+            Self::GetTaskPushNotificationConfig => "tasks/pushNotificationConfig/get",
+            Self::ListTaskPushNotificationConfigs => "tasks/pushNotificationConfig/list",
+            Self::DeleteTaskPushNotificationConfig => "tasks/pushNotificationConfig/delete",
+            Self::GetExtendedAgentCard => "agent/getAuthenticatedExtendedCard",
+            Self::Other => return None,
+        })
+    }
+}
