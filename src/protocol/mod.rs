@@ -1,8 +1,10 @@
 //! A2A's facts: bindings, versions, operations and paths, each stated once.
 
 mod operation;
+mod text;
 
 pub use operation::Operation;
+pub use text::{decode, encode_segment, has_dot_segment};
 
 /// Where a client looks for an Agent Card, under a base URL.
 pub const CARD_PATH: &str = "/.well-known/agent-card.json";
