@@ -1,0 +1,52 @@
+# Tools are fetched into .tools/ on first use. ENVOY=/path/to/envoy uses your own Envoy, and
+# ENVOY_VERSION=1.36.4 picks another release.
+
+WASM_TARGET := wasm32-wasip1
+OLDEST_ENVOY := 1.36.4
+CARGO_TARGET_DIR ?= target
+MODULE := dist/a2a_router.wasm
+BUILT_MODULE := $(CARGO_TARGET_DIR)/$(WASM_TARGET)/module/a2a_router.wasm
+
+.PHONY: help build module tools test test-e2e test-oldest-envoy lint format clean
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+build: module ## Build everything into dist/
+
+# An unchanged module keeps its date, so that what embeds it is not built again.
+module: ## Build dist/a2a_router.wasm
+	@scripts/tool cargo $(WASM_TARGET) >/dev/null
+	cargo rustc --locked --lib --crate-type cdylib --target $(WASM_TARGET) --profile module
+	@mkdir -p dist
+	@cmp -s $(BUILT_MODULE) $(MODULE) || cp $(BUILT_MODULE) $(MODULE)
+
+tools: ## Fetch Envoy and the official Python SDK
+	@scripts/tool python >/dev/null
+	@scripts/tool envoy >/dev/null
+
+test: module tools ## Run the unit tests, and the end-to-end tests in a real Envoy
+	cargo test --locked --workspace
+
+test-e2e: module tools ## Run the end-to-end tests alone; ONLY=name picks some
+	cargo test --locked --workspace --test e2e -- $(ONLY)
+
+test-oldest-envoy: ## Run the end-to-end tests on the oldest supported Envoy
+	$(MAKE) test-e2e ENVOY= ENVOY_VERSION=$(OLDEST_ENVOY)
+
+lint: module ## Check formatting, lints and types
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+	cargo clippy --locked --lib --target $(WASM_TARGET) -- -D warnings
+	@scripts/tool linters >/dev/null
+	.tools/venv/bin/python -m ruff format --check
+	.tools/venv/bin/python -m ruff check
+	.tools/venv/bin/python -m mypy
+
+format: ## Format the Rust and the Python
+	cargo fmt --all
+	@scripts/tool linters >/dev/null
+	.tools/venv/bin/python -m ruff format
+
+clean: ## Remove what was built and fetched
+	rm -rf $(CARGO_TARGET_DIR) dist .tools
