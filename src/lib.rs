@@ -10,5 +10,6 @@
     clippy::unwrap_used
 )]
 
+pub mod cards;
 pub mod limits;
 pub mod protocol;

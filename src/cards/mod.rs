@@ -1,0 +1,115 @@
+//! Turns a backend's Agent Card into the one that the router's clients need.
+//!
+//! `interface`, `address` and `security` hold the rules. `json` and `grpc` apply them to the two
+//! encodings, and `reply` wraps a fetched card in an HTTP response.
+
+mod address;
+mod grpc;
+mod interface;
+mod json;
+mod object;
+mod reply;
+mod security;
+
+use std::borrow::Cow;
+
+pub use grpc::rewrite_grpc;
+pub use json::rewrite_jsonrpc;
+pub use reply::{CardReply, Header, answer, is_sent_on_fetch, private_cache_control};
+
+use crate::limits::CARD_BYTES;
+use crate::protocol::{Binding, Version};
+
+/// How one agent and tenant look from outside: what their card has to say.
+#[derive(Clone, Debug)]
+pub struct CardView {
+    /// `scheme://host[:port]`, already checked. `public_url` may add a path prefix.
+    pub origin: String,
+    /// The agent's public prefix, percent-encoded. Empty for the root.
+    pub path: String,
+    pub tenant: CardTenant,
+    /// The interfaces that the router would accept. All others are left out.
+    pub interfaces: Vec<(Binding, Version)>,
+    /// Any one of these lets a caller in. Empty if no credential is needed.
+    pub needs: Vec<Need>,
+    /// Where API keys arrive: `header`, `query` or `cookie`.
+    pub key_location: &'static str,
+    pub key_name: String,
+    /// Whether shared caches must not keep the card.
+    pub private: bool,
+}
+
+/// The tenant that a card's interfaces declare.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum CardTenant {
+    /// Whatever the backend declares: an open mount does not look at tenants.
+    Backends,
+    None,
+    Is(String),
+}
+
+/// The credentials that one kind of caller has to send together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Need {
+    pub bearer: bool,
+    pub api_key: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CardError {
+    /// The card cannot be read. The text gives the cause and the fix.
+    Bad(&'static str),
+    /// The router would refuse every interface that the card lists.
+    NoInterface,
+}
+
+/// A body that is fit to leave the router. It is never compressed.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Rewritten {
+    pub body: Vec<u8>,
+    /// The backend signed a card that had to change.
+    pub dropped_signatures: bool,
+}
+
+impl Rewritten {
+    fn unchanged(body: &[u8]) -> Self {
+        Self {
+            body: body.to_vec(),
+            dropped_signatures: false,
+        }
+    }
+}
+
+const TOO_LARGE: CardError =
+    CardError::Bad("the agent's card is larger than 512 KiB; make the agent serve a smaller one");
+
+const NO_INTERFACES: CardError = CardError::Bad(
+    "the agent's card lists no interface; check that `upstream.card_path` leads to an Agent Card",
+);
+
+/// Undoes `Content-Encoding` or `grpc-encoding`, within the size limit.
+fn decompress<'a>(encoding: Option<&[u8]>, body: &'a [u8]) -> Result<Cow<'a, [u8]>, CardError> {
+    if body.len() > CARD_BYTES {
+        return Err(TOO_LARGE);
+    }
+    let encoding = encoding.unwrap_or_default().trim_ascii();
+    match encoding.to_ascii_lowercase().as_slice() {
+        b"" | b"identity" => Ok(body.into()),
+        b"gzip" | b"x-gzip" => {
+            let inflated = inflate(body, CARD_BYTES);
+            inflated.map(Cow::Owned).ok_or(CardError::Bad(
+                "the agent's card is broken gzip or inflates past 512 KiB; fix the agent's card",
+            ))
+        }
+        _ => Err(CardError::Bad(
+            "the agent's card has an unknown encoding; make the agent send it plain or as gzip",
+        )),
+    }
+}
+
+fn inflate(bytes: &[u8], limit: usize) -> Option<Vec<u8>> {
+    use std::io::Read;
+    let mut inflated = Vec::new();
+    let mut decoder = flate2::read::MultiGzDecoder::new(bytes).take(limit as u64 + 1);
+    (decoder.read_to_end(&mut inflated).ok()? <= limit).then_some(inflated)
+}

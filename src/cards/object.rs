@@ -1,0 +1,131 @@
+//! A JSON object that can be edited while every other member stays as it was written.
+
+use std::fmt;
+
+use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use super::CardError;
+
+const NOT_A_CARD: CardError = CardError::Bad(
+    "the agent's card is not JSON in the shape of an Agent Card; check `upstream.card_path`",
+);
+
+const REPEATED_KEY: CardError = CardError::Bad(
+    "the agent's card states a field twice, which clients read differently; fix the agent's card",
+);
+
+/// Members in their order, each value as JSON text.
+#[derive(Default)]
+pub struct Object {
+    members: Vec<(String, String)>,
+    is_edited: bool,
+}
+
+impl Object {
+    pub fn parse(json: &str) -> Result<Self, CardError> {
+        serde_json::from_str(json).map_err(|_| NOT_A_CARD)
+    }
+
+    /// Parses a whole body, and also gives its text.
+    pub fn parse_body(body: &[u8]) -> Result<(Self, &str), CardError> {
+        let text = str::from_utf8(body).map_err(|_| NOT_A_CARD)?;
+        let text = text.trim_start_matches('\u{feff}');
+        Ok((Self::parse(text)?, text))
+    }
+
+    /// A field's JSON text, under any spelling that some client accepts. `null` is no value.
+    pub fn field(&self, name: &str) -> Result<Option<&str>, CardError> {
+        let mut found = self.members.iter().filter(|(key, _)| spells(key, name));
+        match (found.next(), found.next()) {
+            (_, Some(_)) => Err(REPEATED_KEY),
+            (Some((_, value)), None) if value != "null" => Ok(Some(value)),
+            _ => Ok(None),
+        }
+    }
+
+    /// A string field, empty when it is missing.
+    pub fn text(&self, name: &str) -> Result<String, CardError> {
+        serde_json::from_str(self.field(name)?.unwrap_or("\"\"")).map_err(|_| NOT_A_CARD)
+    }
+
+    /// A list of objects, empty when it is missing.
+    pub fn list(&self, name: &str) -> Result<Vec<Self>, CardError> {
+        serde_json::from_str(self.field(name)?.unwrap_or("[]")).map_err(|_| NOT_A_CARD)
+    }
+
+    pub fn set(&mut self, name: &str, json: String) {
+        match self.members.iter_mut().find(|(key, _)| spells(key, name)) {
+            Some((_, value)) => *value = json,
+            None => self.members.push((name.into(), json)),
+        }
+        self.is_edited = true;
+    }
+
+    /// Makes a string field hold this text. Empty text removes it.
+    pub fn set_text(&mut self, name: &str, text: &str) -> Result<(), CardError> {
+        match text {
+            _ if self.text(name)? == text => {}
+            "" => self.remove(name),
+            _ => self.set(name, quote(text)),
+        }
+        Ok(())
+    }
+
+    pub fn remove(&mut self, name: &str) {
+        let count = self.members.len();
+        self.members.retain(|(key, _)| !spells(key, name));
+        self.is_edited |= self.members.len() != count;
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.members.is_empty()
+    }
+
+    pub fn is_edited(&self) -> bool {
+        self.is_edited
+    }
+
+    pub fn to_json(&self) -> String {
+        let members = self.members.iter();
+        let members = members.map(|(key, value)| format!("{}:{value}", quote(key)));
+        format!("{{{}}}", members.collect::<Vec<_>>().join(","))
+    }
+}
+
+pub fn quote(text: &str) -> String {
+    serde_json::to_string(text).unwrap_or_default()
+}
+
+pub fn array(items: &[String]) -> String {
+    format!("[{}]", items.join(","))
+}
+
+/// ProtoJSON also takes snake_case, and Go ignores letter case.
+fn spells(key: &str, name: &str) -> bool {
+    let letters = key.bytes().filter(|byte| *byte != b'_');
+    let lower = |byte: u8| byte.to_ascii_lowercase();
+    letters.map(lower).eq(name.bytes().map(lower))
+}
+
+impl<'de> Deserialize<'de> for Object {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self::default())
+    }
+}
+
+// Not a map type, which would hide a repeated key.
+impl<'de> Visitor<'de> for Object {
+    type Value = Self;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some((key, value)) = map.next_entry::<String, &RawValue>()? {
+            self.members.push((key, value.get().into()));
+        }
+        Ok(self)
+    }
+}

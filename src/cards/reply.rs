@@ -1,0 +1,182 @@
+//! The HTTP response for a card that the router fetched.
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use sha2::{Digest, Sha256};
+
+use super::json::rewrite_card;
+use super::object::Object;
+use super::{CardError, CardTenant, CardView, decompress};
+
+pub type Header = (String, Vec<u8>);
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct CardReply {
+    pub status: u16,
+    pub headers: Vec<Header>,
+    pub body: Vec<u8>,
+    /// The backend signed a card that had to change.
+    pub dropped_signatures: bool,
+}
+
+/// Whether a client's request header, named in lower case, goes along on the fetch. The router
+/// needs the whole card each time, and the backend's validators are not the client's.
+pub fn is_sent_on_fetch(name: &str) -> bool {
+    const PREFIXES: [&str; 4] = [":", "if-", "content-", "proxy-"];
+    const NAMES: [&str; 10] = [
+        "accept-encoding",
+        "connection",
+        "expect",
+        "host",
+        "keep-alive",
+        "range",
+        "te",
+        "trailer",
+        "transfer-encoding",
+        "upgrade",
+    ];
+    !NAMES.contains(&name) && !PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+}
+
+/// Answers a client from the backend's response to a GET of its card.
+///
+/// `body` may be cut off anywhere past the size limit.
+pub fn answer(
+    view: &CardView,
+    if_none_match: Option<&[u8]>,
+    status: u16,
+    headers: &[(&[u8], &[u8])],
+    body: &[u8],
+) -> Result<CardReply, CardError> {
+    let backend = BackendHeaders(headers);
+    let body = decompress(Some(backend.joined("content-encoding").as_bytes()), body);
+    match status {
+        200..300 => {}
+        400..600 => return Ok(failure(status, &backend, &body.unwrap_or_default())),
+        _ => {
+            return Err(CardError::Bad(
+                "the agent redirects requests for its card; set `upstream.card_path` to the target",
+            ));
+        }
+    }
+    let card = rewrite_card(view, &body?)?;
+    let etag = etag(view, &card.body);
+    let is_cached = String::from_utf8_lossy(if_none_match.unwrap_or_default())
+        .split(',')
+        .any(|tag| tag.trim().trim_start_matches("W/") == etag);
+
+    let (mut cache_control, mut vary) = (backend.joined("cache-control"), backend.joined("vary"));
+    if view.private {
+        cache_control = private_cache_control(&cache_control);
+        vary = vary_on_credentials(view, &vary);
+    }
+    let mut headers = backend.passed_on(&["age", "content-language", "expires"]);
+    add(&mut headers, "cache-control", &cache_control);
+    add(&mut headers, "vary", &vary);
+    add(&mut headers, "etag", &etag);
+    add(&mut headers, "content-type", backend.json_type());
+    Ok(CardReply {
+        status: if is_cached { 304 } else { 200 },
+        headers,
+        body: if is_cached { Vec::new() } else { card.body },
+        dropped_signatures: card.dropped_signatures,
+    })
+}
+
+/// Keeps the status, and an A2A error. Any other page may show the backend's address.
+fn failure(status: u16, backend: &BackendHeaders, body: &[u8]) -> CardReply {
+    let is_a2a_error = Object::parse_body(body).is_ok_and(
+        |(reply, _)| matches!(reply.field("error"), Ok(Some(error)) if error.starts_with('{')),
+    );
+    let advice = match status {
+        401 | 403 => "send a credential that the agent accepts",
+        404 | 405 => "check `upstream.card_path` and `upstream.card_host`",
+        _ => "check that the agent is up and that its cluster exists",
+    };
+    let message = format!("fetching the agent's card gave HTTP {status}; {advice}");
+    let mut headers = backend.passed_on(&["retry-after", "www-authenticate"]);
+    add(&mut headers, "cache-control", "no-store");
+    add(&mut headers, "content-type", "application/json");
+    CardReply {
+        status,
+        headers,
+        body: if is_a2a_error {
+            body.to_vec()
+        } else {
+            format!(r#"{{"error":{{"code":{status},"message":"{message}"}}}}"#).into()
+        },
+        dropped_signatures: false,
+    }
+}
+
+/// Covers the tenant as well as the bytes, so that two tenants can never share one.
+fn etag(view: &CardView, card: &[u8]) -> String {
+    let mut digest = Sha256::new_with_prefix(card);
+    if let CardTenant::Is(tenant) = &view.tenant {
+        digest.update(tenant);
+    }
+    format!("\"{}\"", URL_SAFE_NO_PAD.encode(digest.finalize()))
+}
+
+/// Keeps the directives that a client's own cache obeys, and shuts shared caches out.
+pub fn private_cache_control(backends: &str) -> String {
+    const KEPT: [&str; 4] = ["max-age", "must-revalidate", "no-cache", "no-store"];
+    let mut directives = vec!["private"];
+    directives.extend(backends.split(',').map(str::trim).filter(|directive| {
+        let name = directive.split('=').next().unwrap_or_default();
+        !directive.contains('"') && KEPT.iter().any(|kept| kept.eq_ignore_ascii_case(name))
+    }));
+    directives.join(", ")
+}
+
+/// One client may hold several credentials, and get a different card for each.
+fn vary_on_credentials(view: &CardView, backends: &str) -> String {
+    let key = match view.key_location {
+        "header" => &view.key_name,
+        "cookie" => "Cookie",
+        _ => "",
+    };
+    let names = [backends, "Authorization", key];
+    let names: Vec<_> = names.into_iter().filter(|name| !name.is_empty()).collect();
+    names.join(", ")
+}
+
+fn add(headers: &mut Vec<Header>, name: &str, value: &str) {
+    if !value.is_empty() {
+        headers.push((name.into(), value.into()));
+    }
+}
+
+struct BackendHeaders<'a>(&'a [(&'a [u8], &'a [u8])]);
+
+impl BackendHeaders<'_> {
+    fn joined(&self, name: &str) -> String {
+        let headers = self.0.iter();
+        let found = headers.filter(|(key, _)| key.eq_ignore_ascii_case(name.as_bytes()));
+        let values: Vec<_> = found.map(|(_, value)| *value).collect();
+        String::from_utf8_lossy(&values.join(&b", "[..])).into()
+    }
+
+    /// These, A2A's own and CORS. Others, such as `Link` and `Location`, can name the backend.
+    fn passed_on(&self, names: &[&str]) -> Vec<Header> {
+        let mut passed = Vec::new();
+        for (name, value) in self.0 {
+            let name = String::from_utf8_lossy(name).to_ascii_lowercase();
+            let prefixes = ["a2a-", "x-a2a-extensions", "access-control-"];
+            if names.contains(&name.as_str()) || prefixes.iter().any(|p| name.starts_with(p)) {
+                passed.push((name, value.to_vec()));
+            }
+        }
+        passed
+    }
+
+    /// A file server may call a card anything, but it must never be served as HTML.
+    fn json_type(&self) -> &'static str {
+        const A2A_JSON: &str = "application/a2a+json";
+        if self.joined("content-type").starts_with(A2A_JSON) {
+            A2A_JSON
+        } else {
+            "application/json"
+        }
+    }
+}
