@@ -1,0 +1,1 @@
+//! The official Rust SDK against the built module in a real Envoy.
