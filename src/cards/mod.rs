@@ -10,6 +10,8 @@ mod json;
 mod object;
 mod reply;
 mod security;
+#[cfg(test)]
+mod tests;
 
 use std::borrow::Cow;
 

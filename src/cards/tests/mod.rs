@@ -1,0 +1,59 @@
+mod grpc;
+mod json;
+mod reply;
+
+use super::{CardTenant, CardView, Need};
+use crate::protocol::{Binding, Version};
+
+const PUBLIC: &str = "https://agents.example/crm";
+
+const BEARER: Need = Need {
+    bearer: true,
+    api_key: false,
+};
+
+const API_KEY: Need = Need {
+    bearer: false,
+    api_key: true,
+};
+
+/// An agent at `PUBLIC` that takes every interface, with no tenant and no credential.
+fn view() -> CardView {
+    let versions = |binding| Version::ALL.map(|version| (binding, version));
+    CardView {
+        origin: "https://agents.example".into(),
+        path: "/crm".into(),
+        tenant: CardTenant::None,
+        interfaces: Binding::ALL.into_iter().flat_map(versions).collect(),
+        needs: Vec::new(),
+        key_location: "header",
+        key_name: "x-api-key".into(),
+        private: false,
+    }
+}
+
+fn for_tenant(tenant: &str) -> CardView {
+    CardView {
+        tenant: CardTenant::Is(tenant.into()),
+        ..view()
+    }
+}
+
+fn needing(needs: &[Need]) -> CardView {
+    CardView {
+        needs: needs.into(),
+        ..view()
+    }
+}
+
+fn without(binding: Binding) -> CardView {
+    let mut view = view();
+    view.interfaces.retain(|(other, _)| *other != binding);
+    view
+}
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    std::io::Write::write_all(&mut encoder, bytes).unwrap();
+    encoder.finish().unwrap()
+}
