@@ -1,0 +1,35 @@
+//! A harness that runs the built module in a real Envoy, on free loopback ports.
+//!
+//! ```ignore
+//! let gateway = Setup::new("agents: [{name: crm, path: /crm, tenants: [acme]}]").start().await;
+//! let reply = gateway.send(&Request::message(Binding::JsonRpc, "/crm", Some("acme"))).await;
+//! assert_eq!(reply.outcome(), "crm");
+//! ```
+//!
+//! Envoy compiles the module each time it starts, so the rows of a table share one [`Gateway`].
+//! For a complete config of your own, use [`Envoy`], [`Backends`] and [`Connection`] directly.
+//! Everything panics when it fails, and stops what it started when it is dropped.
+
+mod backend;
+mod body;
+mod client;
+mod envoy;
+mod gateway;
+pub mod grpc;
+mod python;
+mod reply;
+mod request;
+mod setup;
+pub mod token;
+mod tools;
+
+pub use backend::{Backends, Ending, Handler, Received, Response};
+pub use body::{Body, BodySender};
+pub use client::{Call, Connection, Http, raw};
+pub use envoy::Envoy;
+pub use gateway::Gateway;
+pub use python::{Agents, python, run_python};
+pub use reply::{Reply, Stream};
+pub use request::{Binding, Request};
+pub use setup::{ConfigAs, Jwt, OTHER_CLUSTER, Routes, Setup, Upstreams};
+pub use tools::{PATIENCE, envoy_binary, eventually, module, patiently, repository, sha256, yaml};
