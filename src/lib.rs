@@ -10,6 +10,7 @@
     clippy::unwrap_used
 )]
 
+pub mod body;
 pub mod cards;
 pub mod limits;
 pub mod protocol;

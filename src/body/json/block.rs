@@ -1,0 +1,166 @@
+//! Up to 64 bytes as bit masks: bit `i` of a mask is about byte `i`.
+
+use wide::{CmpEq, CmpLt, i8x16};
+
+pub const BYTES: usize = 64;
+
+/// The next bytes of a body. A short block is padded with spaces.
+pub struct Block<'a> {
+    pub bytes: &'a [u8; BYTES],
+    lanes: [i8x16; 4],
+    last: u32,
+}
+
+impl<'a> Block<'a> {
+    /// The start of `text`, copied to `padded` if it is too short to be read in place.
+    #[inline(always)]
+    pub fn first(text: &'a [u8], padded: &'a mut [u8; BYTES]) -> Option<Self> {
+        if let Some(bytes) = text.first_chunk() {
+            return Some(Self::full(bytes));
+        }
+        let last = text.len().checked_sub(1)? as u32;
+        padded.fill(b' ');
+        padded[..text.len()].copy_from_slice(text);
+        Some(Self {
+            last,
+            ..Self::full(padded)
+        })
+    }
+
+    #[inline(always)]
+    pub fn full(bytes: &'a [u8; BYTES]) -> Self {
+        Self {
+            bytes,
+            lanes: bytemuck::cast(*bytes),
+            last: BYTES as u32 - 1,
+        }
+    }
+
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.last as usize + 1
+    }
+
+    /// The bytes that are not padding.
+    #[inline(always)]
+    pub fn present(&self) -> u64 {
+        u64::MAX >> (63 - self.last)
+    }
+
+    #[inline(always)]
+    pub fn mask(&self, test: impl Fn(Lanes) -> i8x16) -> u64 {
+        let [a, b, c, d] = self.lanes;
+        let bits = |lanes| test(Lanes(lanes)).move_mask() as u32;
+        u64::from(bits(a) | bits(b) << 16) | u64::from(bits(c) | bits(d) << 16) << 32
+    }
+
+    /// Cheaper than a mask, for what is usually absent.
+    #[inline(always)]
+    pub fn any(&self, test: impl Fn(Lanes) -> i8x16) -> bool {
+        let [a, b, c, d] = self.lanes;
+        (test(Lanes(a)) | test(Lanes(b)) | test(Lanes(c)) | test(Lanes(d))).move_mask() != 0
+    }
+
+    /// The bit of `mask` for the last byte, which is what the next block needs to know.
+    #[inline(always)]
+    pub fn last_bit(&self, mask: u64) -> u64 {
+        mask >> self.last & 1
+    }
+
+    /// The bytes right after those in `mask`.
+    #[inline(always)]
+    pub fn after(&self, mask: u64, carry: &mut Carry) -> u64 {
+        let shifted = mask << 1 | u64::from(carry.0);
+        carry.0 = self.last_bit(mask) as u8;
+        shifted
+    }
+
+    /// The first byte not in `gaps` after each one in `mask`, which has no gaps itself.
+    #[inline(always)]
+    pub fn next(&self, mask: u64, gaps: u64, carry: &mut Carry) -> u64 {
+        // Adding a bit at the start of a run ripples through it, and lands just past its end.
+        let sum = (mask << 1 | u64::from(carry.0)).wrapping_add(gaps);
+        carry.0 = self.last_bit(mask | gaps & !sum) as u8;
+        sum & !gaps
+    }
+
+    /// Has the bit of each of `marks` that follows another in the same run of `runs`.
+    #[inline(always)]
+    pub fn repeats(&self, marks: u64, runs: u64, carry: &mut Carry) -> u64 {
+        let sum = runs.wrapping_add(marks).wrapping_add(u64::from(carry.0));
+        carry.0 = self.last_bit(marks | runs & !sum) as u8;
+        sum
+    }
+}
+
+/// One bit that a rule passes from the end of a block to the start of the next.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Carry(u8);
+
+impl Carry {
+    pub const SET: Self = Self(1);
+}
+
+/// Sixteen bytes. Each test gives all ones in the lanes where it holds.
+#[derive(Clone, Copy)]
+pub struct Lanes(i8x16);
+
+impl Lanes {
+    #[inline(always)]
+    pub fn is(self, byte: u8) -> i8x16 {
+        self.0.cmp_eq(splat(byte))
+    }
+
+    #[inline(always)]
+    pub fn within(self, first: u8, last: u8) -> i8x16 {
+        // The comparison is signed, so move `first` to the lowest value.
+        let moved = self.0 + splat(0x80u8.wrapping_sub(first));
+        moved.cmp_lt(splat(0x81 + (last - first)))
+    }
+
+    /// Sets the bit that tells `a` from `A`, and `{` from `[`.
+    #[inline(always)]
+    pub fn lowercase(self) -> Self {
+        Self(self.0 | splat(0x20))
+    }
+
+    #[inline(always)]
+    pub fn among(self, set: &ByteSet) -> i8x16 {
+        let by_low_nibble: i8x16 = bytemuck::cast(set.0);
+        by_low_nibble.swizzle(self.0 & splat(0x0f)).cmp_eq(self.0)
+    }
+}
+
+/// Bytes that differ in their low four bits, so that one table look-up tests for them all.
+pub struct ByteSet([u8; 16]);
+
+impl ByteSet {
+    pub const fn of(mut bytes: &[u8]) -> Self {
+        // A slot that holds a byte with other low bits matches nothing.
+        let mut table = [bytes[0]; 16];
+        while let [byte, rest @ ..] = bytes {
+            table[(*byte & 0x0f) as usize] = *byte;
+            bytes = rest;
+        }
+        Self(table)
+    }
+}
+
+#[inline(always)]
+fn splat(byte: u8) -> i8x16 {
+    i8x16::splat(byte as i8)
+}
+
+/// The positions of a mask's bits, lowest first.
+pub struct Positions(pub u64);
+
+impl Iterator for Positions {
+    type Item = u32;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<u32> {
+        let mask = self.0;
+        self.0 &= mask.wrapping_sub(1);
+        (mask != 0).then(|| mask.trailing_zeros())
+    }
+}

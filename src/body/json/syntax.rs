@@ -1,0 +1,221 @@
+//! JSON's grammar, checked for a whole block at once.
+//!
+//! Every rule flags the first byte that no valid document could have, and looks only backwards.
+//! So the first fault is the same byte wherever the blocks begin.
+
+use super::block::{Block, ByteSet, Carry, Positions};
+use super::scalars::Scalars;
+use super::strings::Strings;
+use crate::body::{BodyError, Fault};
+use crate::limits;
+
+const WHITE_SPACE: ByteSet = ByteSet::of(b" \t\n\r");
+
+pub struct Syntax {
+    strings: Strings,
+    scalars: Scalars,
+    nesting: Nesting,
+    after_word: Carry,
+    after_open: Carry,
+    after_separator: Carry,
+    before_key: Carry,
+    after_key: Carry,
+}
+
+/// Where a block's tokens are, up to its first fault.
+pub struct Tokens {
+    /// The first byte of each key and value.
+    pub starts: u64,
+    pub keys: u64,
+    pub opens: u64,
+    pub closes: u64,
+    pub closing_quotes: u64,
+    /// The byte after each number or literal.
+    pub word_ends: u64,
+    /// How many containers are open before the block, and the fewest at any point in it.
+    pub depth: usize,
+    pub least_depth: usize,
+}
+
+impl Syntax {
+    pub fn new() -> Self {
+        Self {
+            strings: Strings::default(),
+            scalars: Scalars::default(),
+            nesting: Nesting::default(),
+            after_word: Carry::default(),
+            after_open: Carry::default(),
+            // A body starts where a value is due.
+            after_separator: Carry::SET,
+            before_key: Carry::default(),
+            after_key: Carry::default(),
+        }
+    }
+
+    /// Whether the outermost object or array has closed.
+    pub fn is_closed(&self) -> bool {
+        self.nesting.is_closed
+    }
+
+    /// How many bytes at the start of `text` were only more of a long string.
+    #[inline(always)]
+    pub fn skip_string(&mut self, text: &[u8]) -> usize {
+        self.strings.skip(text)
+    }
+
+    /// The block's tokens, and the position and cause of its first fault.
+    #[inline(always)]
+    pub fn check(&mut self, block: &Block) -> (Tokens, Option<(usize, BodyError)>) {
+        let strings = self.strings.scan(block);
+        let opening_quotes = strings.quotes & strings.inside;
+        let outside = !(strings.inside | strings.quotes);
+
+        let spaces = block.mask(|bytes| bytes.among(&WHITE_SPACE));
+        let opens = block.mask(|bytes| bytes.lowercase().is(b'{')) & outside;
+        let closes = block.mask(|bytes| bytes.lowercase().is(b'}')) & outside;
+        let commas = block.mask(|bytes| bytes.is(b',')) & outside;
+        let colons = block.mask(|bytes| bytes.is(b':')) & outside;
+        let words = outside & !(spaces | opens | closes | commas | colons);
+
+        let after_word = block.after(words, &mut self.after_word);
+        let word_starts = words & !after_word;
+        let mut bad_words = 0;
+        if words | after_word != 0 {
+            bad_words = self.scalars.check(block, words, word_starts);
+        }
+
+        let depth = self.nesting.depth;
+        let levels = self.nesting.follow(block, opens | closes, opens);
+
+        // With a string's contents as a gap, each token is known by its first byte.
+        let gaps = (spaces | !outside) & !opening_quotes;
+        let starts = opening_quotes | word_starts | opens;
+        let after_open = block.next(opens, gaps, &mut self.after_open);
+        let after_separator = block.next(commas | colons, gaps, &mut self.after_separator);
+        let before_key = (opens | commas) & levels.in_object;
+        let keys = block.next(before_key, gaps, &mut self.before_key) & !closes;
+        let after_key = block.next(keys & opening_quotes, gaps, &mut self.after_key);
+
+        // Keys and values come exactly where one is due, and colons exactly after keys.
+        let misplaced = (starts ^ (after_separator | after_open & !closes))
+            | keys & !opening_quotes
+            | (colons ^ after_key)
+            | levels.mismatched;
+        let trailing = levels.past_end & !spaces;
+
+        let faults =
+            (strings.faults | bad_words | misplaced | trailing | levels.too_deep) & block.present();
+        let mut sound = block.present();
+        let mut fault = None;
+        if faults != 0 {
+            let position = faults.trailing_zeros();
+            sound = (1 << position) - 1;
+            let causes = [
+                (trailing, TRAILING_DATA),
+                (misplaced, MISPLACED),
+                (bad_words, BAD_WORD),
+                (strings.faults, BAD_STRING),
+                (levels.too_deep, TOO_DEEP),
+            ];
+            let cause = causes.iter().find(|(mask, _)| mask >> position & 1 != 0);
+            fault = cause.map(|&(_, error)| (position as usize, error));
+            self.nesting.is_closed &= levels.past_end >> position & 1 != 0;
+        }
+        let tokens = Tokens {
+            starts: starts & sound,
+            keys,
+            opens,
+            closes: closes & sound,
+            closing_quotes: strings.quotes & !strings.inside & sound,
+            word_ends: after_word & !words & sound,
+            depth,
+            least_depth: levels.least_depth,
+        };
+        (tokens, fault)
+    }
+}
+
+/// The stack of open objects and arrays.
+#[derive(Default)]
+struct Nesting {
+    depth: usize,
+    /// One bit for each of the innermost containers, set for an object. The top is the lowest bit.
+    kinds: u64,
+    /// `kinds` as it was on entering each further 64 levels.
+    outer_kinds: [u64; limits::NESTING / 64],
+    is_closed: bool,
+}
+
+struct Levels {
+    /// The bytes whose innermost container is an object, counting its opening brace.
+    in_object: u64,
+    mismatched: u64,
+    too_deep: u64,
+    past_end: u64,
+    least_depth: usize,
+}
+
+impl Nesting {
+    #[inline(always)]
+    fn follow(&mut self, block: &Block, brackets: u64, opens: u64) -> Levels {
+        let (mut depth, mut kinds) = (self.depth, self.kinds);
+        let mut levels = Levels {
+            in_object: (kinds & 1).wrapping_neg(),
+            mismatched: 0,
+            too_deep: 0,
+            past_end: u64::from(self.is_closed).wrapping_neg(),
+            least_depth: depth,
+        };
+        for at in Positions(brackets & !levels.past_end) {
+            let is_brace = u64::from(block.bytes[at as usize & 63] >> 5 & 1);
+            let before = kinds;
+            if opens >> at & 1 != 0 {
+                if depth % 64 == 0 {
+                    let Some(outer) = self.outer_kinds.get_mut(depth / 64) else {
+                        levels.too_deep = 1 << at;
+                        break;
+                    };
+                    *outer = kinds;
+                }
+                kinds = kinds << 1 | is_brace;
+                depth += 1;
+            } else {
+                if depth == 0 || kinds & 1 != is_brace {
+                    levels.mismatched = 1 << at;
+                    break;
+                }
+                kinds >>= 1;
+                depth -= 1;
+                levels.least_depth = levels.least_depth.min(depth);
+                if depth % 64 == 0 {
+                    if depth == 0 {
+                        self.is_closed = true;
+                        levels.past_end = u64::MAX << at << 1;
+                        break;
+                    }
+                    kinds = self.outer_kinds[depth / 64];
+                }
+            }
+            levels.in_object ^= ((before ^ kinds) & 1).wrapping_neg() << at;
+        }
+        (self.depth, self.kinds) = (depth, kinds);
+        levels
+    }
+}
+
+pub const MISPLACED: BodyError = Fault::Syntax.because(
+    "the body is not JSON: a key, value, comma, colon or bracket is missing or out of place; \
+     send strict JSON in UTF-8, with no comments or trailing commas",
+);
+const BAD_WORD: BodyError = Fault::Syntax.because(
+    "the body is not JSON: unquoted text is not a number, true, false or null; \
+     send strict JSON in UTF-8, with strings in double quotes",
+);
+const BAD_STRING: BodyError = Fault::Syntax.because(
+    "the body is not JSON: a string has a raw control character or an invalid escape; \
+     write line breaks as \\n and backslashes as \\\\",
+);
+const TRAILING_DATA: BodyError =
+    Fault::Syntax.because("data follows the end of the JSON body; send one JSON object");
+const TOO_DEEP: BodyError = Fault::TooLarge
+    .because("the JSON is nested more than 512 levels deep; flatten it, or send it as a file part");
