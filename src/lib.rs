@@ -12,5 +12,8 @@
 
 pub mod body;
 pub mod cards;
+pub mod config;
+pub mod headers;
 pub mod limits;
 pub mod protocol;
+pub mod refusal;

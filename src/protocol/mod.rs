@@ -1,10 +1,12 @@
 //! A2A's facts: bindings, versions, operations and paths, each stated once.
 
 mod operation;
+mod rest;
 mod text;
 
 pub use operation::Operation;
-pub use text::{decode, encode_segment, has_dot_segment};
+pub use rest::{RestCall, tenant_in_path};
+pub use text::{check_tenant, decode, encode_segment, has_dot_segment, host_name, is_authority};
 
 /// Where a client looks for an Agent Card, under a base URL.
 pub const CARD_PATH: &str = "/.well-known/agent-card.json";

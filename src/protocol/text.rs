@@ -1,8 +1,11 @@
-//! Percent-encoding, which keeps users' text as text in paths and headers.
+//! Tenants, hosts and path segments: what is valid, and how it stays text.
 
 use std::borrow::Cow;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+
+use crate::limits::TENANT_BYTES;
+use crate::refusal::{Reason, Refusal};
 
 /// Everything but RFC 3986's unreserved characters.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
@@ -37,4 +40,53 @@ pub fn has_dot_segment(raw: &[u8]) -> bool {
                 [b'.'] | [b'.', b'.'] | [b'.', b';', ..] | [b'.', b'.', b';', ..]
             )
         })
+}
+
+/// Checks a tenant from anywhere: the router file, a URL or a body.
+pub fn check_tenant(tenant: &str) -> Result<(), Refusal> {
+    if tenant.len() > TENANT_BYTES {
+        return Err(
+            Reason::TooLarge.because(format!("a tenant may have at most {TENANT_BYTES} bytes"))
+        );
+    }
+    if tenant.contains(char::is_control) {
+        return Err(Reason::MalformedRequest.because("a tenant may not have control characters"));
+    }
+    Ok(())
+}
+
+/// The host in an authority, in lower case and without port or trailing dot.
+pub fn host_name(authority: &str) -> Cow<'_, str> {
+    let host = split_port(authority).0;
+    let host = host.strip_suffix('.').unwrap_or(host);
+    if host.bytes().any(|byte| byte.is_ascii_uppercase()) {
+        host.to_ascii_lowercase().into()
+    } else {
+        host.into()
+    }
+}
+
+/// Whether this is `host[:port]` and nothing more, so that it is safe inside a URL.
+pub fn is_authority(authority: &str) -> bool {
+    let (host, port) = split_port(authority);
+    let is_host = match host
+        .strip_prefix('[')
+        .and_then(|rest| rest.strip_suffix(']'))
+    {
+        Some(address) => address.parse::<std::net::Ipv6Addr>().is_ok(),
+        None => {
+            !host.is_empty()
+                && host
+                    .bytes()
+                    .all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte))
+        }
+    };
+    is_host && port.is_none_or(|port| port.parse::<u16>().is_ok())
+}
+
+fn split_port(authority: &str) -> (&str, Option<&str>) {
+    match authority.rsplit_once(':') {
+        Some((host, port)) if port.bytes().all(|byte| byte.is_ascii_digit()) => (host, Some(port)),
+        _ => (authority, None),
+    }
 }

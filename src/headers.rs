@@ -1,0 +1,46 @@
+//! The router's header names, and a read-only view of a header map.
+
+pub const CLUSTER: &str = "x-a2a-cluster";
+pub const AGENT: &str = "x-a2a-agent";
+pub const TENANT: &str = "x-a2a-tenant";
+pub const OPERATION: &str = "x-a2a-operation";
+pub const REFUSAL: &str = "x-a2a-refusal";
+pub const API_KEY: &str = "x-api-key";
+
+/// What the router tells the backend, besides the cluster.
+pub const DECISION: [&str; 3] = [AGENT, TENANT, OPERATION];
+
+/// A name in lower case, and a value that need not be UTF-8.
+pub type Pair<'a> = (&'a [u8], &'a [u8]);
+
+/// Headers as Envoy has them: pseudo-headers such as `:path` included, repeats kept.
+#[derive(Clone, Copy)]
+pub struct Headers<'a>(pub &'a [Pair<'a>]);
+
+impl<'a> Headers<'a> {
+    pub fn all(self, name: &str) -> impl Iterator<Item = &'a [u8]> {
+        self.0
+            .iter()
+            .filter(move |(key, _)| *key == name.as_bytes())
+            .map(|(_, value)| *value)
+    }
+
+    pub fn first(self, name: &str) -> Option<&'a [u8]> {
+        self.all(name).next()
+    }
+
+    /// The first value, if it is UTF-8.
+    pub fn text(self, name: &str) -> Option<&'a str> {
+        str::from_utf8(self.first(name)?).ok()
+    }
+
+    /// Every item of a comma-separated header, however it is spread over lines.
+    pub fn items(self, name: &str) -> impl Iterator<Item = &'a [u8]> {
+        let items = self
+            .all(name)
+            .flat_map(|value| value.split(|byte| *byte == b','));
+        items
+            .map(<[u8]>::trim_ascii)
+            .filter(|item| !item.is_empty())
+    }
+}

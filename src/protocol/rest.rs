@@ -1,0 +1,245 @@
+//! The paths of the HTTP+JSON binding: reading one, and writing it back.
+
+use std::borrow::Cow;
+
+use super::{Operation, Version, check_tenant, decode, encode_segment};
+use crate::limits::ID_BYTES;
+use crate::refusal::{Reason, Refusal};
+
+/// In front of every 0.3 path.
+const LEGACY_PREFIX: &str = "/v1";
+
+/// `*` stands for an id. `/tasks/*` comes after the paths that add a verb to it.
+#[rustfmt::skip]
+const ROUTES: [Route; 13] = [
+    route("POST",   "/message:send",                      Operation::SendMessage),
+    route("POST",   "/message:stream",                    Operation::SendStreamingMessage),
+    route("POST",   "/tasks/*:cancel",                    Operation::CancelTask),
+    route("GET",    "/tasks/*:subscribe",                 Operation::SubscribeToTask),
+    route("POST",   "/tasks/*:subscribe",                 Operation::SubscribeToTask),
+    route("GET",    "/tasks/*",                           Operation::GetTask),
+    route("GET",    "/tasks",                             Operation::ListTasks),
+    route("POST",   "/tasks/*/pushNotificationConfigs",   Operation::CreateTaskPushNotificationConfig),
+    route("GET",    "/tasks/*/pushNotificationConfigs",   Operation::ListTaskPushNotificationConfigs),
+    route("GET",    "/tasks/*/pushNotificationConfigs/*", Operation::GetTaskPushNotificationConfig),
+    route("DELETE", "/tasks/*/pushNotificationConfigs/*", Operation::DeleteTaskPushNotificationConfig),
+    Route { only: Some(Version::V1_0), ..route("GET", "/extendedAgentCard", Operation::GetExtendedAgentCard) },
+    Route { only: Some(Version::V0_3), ..route("GET", "/card",              Operation::GetExtendedAgentCard) },
+];
+
+#[derive(Debug, PartialEq)]
+struct Route {
+    method: &'static str,
+    pattern: &'static str,
+    operation: Operation,
+    only: Option<Version>,
+}
+
+const fn route(method: &'static str, pattern: &'static str, operation: Operation) -> Route {
+    Route {
+        method,
+        pattern,
+        operation,
+        only: None,
+    }
+}
+
+/// An HTTP+JSON call, as its path describes it.
+#[derive(Debug, PartialEq)]
+pub struct RestCall {
+    pub tenant: Option<String>,
+    pub version: Version,
+    route: &'static Route,
+    /// The task's id and the push config's, decoded.
+    ids: [String; 2],
+}
+
+/// One way to take a path apart. Nothing in it is decoded.
+struct Reading<'a> {
+    /// Empty, or a slash and the tenant.
+    prefix: &'a str,
+    version: Version,
+    route: &'static Route,
+    ids: [&'a str; 2],
+}
+
+/// Whether `/TASKS` is `/tasks`, as some servers think.
+#[derive(Clone, Copy, PartialEq)]
+enum Case {
+    Exact,
+    Ignored,
+}
+
+impl RestCall {
+    /// Reads the part of a path under the mount. `declared` is the request's `A2A-Version`,
+    /// which is all that tells 0.3's `/v1/tasks` from the tasks of a tenant named `v1`.
+    pub fn parse(method: &str, path: &str, declared: Version) -> Result<Option<Self>, Refusal> {
+        let mut readings = readings(method, path, declared, Case::Exact);
+        let Some(reading) = readings.next() else {
+            return Ok(None);
+        };
+        if readings.next().is_some() {
+            return Err(Reason::AmbiguousRequest.because(
+                "this path can be read as two different calls; use JSON-RPC or gRPC for this tenant or task id",
+            ));
+        }
+        let [task, config] = reading.ids;
+        Ok(Some(Self {
+            tenant: tenant_in_path(reading.prefix)?,
+            version: reading.version,
+            route: reading.route,
+            ids: [id_in_path(task)?, id_in_path(config)?],
+        }))
+    }
+
+    /// The operation of a path that has no tenant in front.
+    pub fn operation_without_tenant(method: &str, path: &str) -> Option<Operation> {
+        let mut readings = readings(method, path, Version::V0_3, Case::Exact);
+        readings
+            .find(|reading| reading.prefix.is_empty())
+            .map(|reading| reading.route.operation)
+    }
+
+    /// Whether some backend would answer this path with an extended card.
+    pub fn may_fetch_extended_card(method: &str, path: &str) -> bool {
+        let is_card = |reading: Reading| reading.route.operation == Operation::GetExtendedAgentCard;
+        readings(method, path, Version::V0_3, Case::Ignored).any(is_card)
+    }
+
+    pub fn operation(&self) -> Operation {
+        self.route.operation
+    }
+
+    /// Appends the call's path from the tenant's place on, with every id escaped.
+    pub fn write(&self, path: &mut String) {
+        if self.version == Version::V0_3 {
+            path.push_str(LEGACY_PREFIX);
+        }
+        for (index, literal) in self.route.pattern.split('*').enumerate() {
+            if let Some(id) = index.checked_sub(1).and_then(|index| self.ids.get(index)) {
+                path.push_str(&encode_segment(id));
+            }
+            path.push_str(literal);
+        }
+    }
+
+    /// Whether a backend that decodes `path` before it routes, or ignores letter case, can
+    /// find no other call in it. `path` is the encoded tenant, if it is sent, and then `write`'s.
+    pub fn is_only_reading(&self, path: &str, tenant: Option<&str>) -> bool {
+        let is_same = |reading: Reading| {
+            reading.route.operation == self.operation()
+                && reading.version == self.version
+                && reading.prefix.strip_prefix('/') == tenant
+        };
+        decode(path).is_some_and(|path| {
+            readings(self.route.method, &path, self.version, Case::Ignored).all(is_same)
+        })
+    }
+}
+
+/// Decodes `/{tenant}`, which may span segments: the Python client does not escape `a/b`.
+pub fn tenant_in_path(prefix: &str) -> Result<Option<String>, Refusal> {
+    let raw = prefix.strip_prefix('/').unwrap_or(prefix);
+    if prefix.is_empty() {
+        return Ok(None);
+    }
+    if raw.split('/').any(str::is_empty) {
+        return Err(
+            Reason::UnknownPath.because("the path has an empty segment; remove the doubled slash")
+        );
+    }
+    let tenant = decode_strictly(raw)?;
+    check_tenant(&tenant)?;
+    Ok(Some(tenant.into()))
+}
+
+fn id_in_path(raw: &str) -> Result<String, Refusal> {
+    let id = decode_strictly(raw)?;
+    if id.len() > ID_BYTES {
+        return Err(Reason::TooLarge.because(format!("an id may have at most {ID_BYTES} bytes")));
+    }
+    // A regex's `$` matches before a final newline, so `x:cancel%0A` is a cancel to some servers.
+    if id.contains(char::is_control) {
+        return Err(
+            Reason::MalformedRequest.because("an id in a path may not have control characters")
+        );
+    }
+    Ok(id.into())
+}
+
+fn decode_strictly(raw: &str) -> Result<Cow<'_, str>, Refusal> {
+    decode(raw).ok_or_else(|| {
+        Reason::MalformedRequest
+            .because("the path is not valid percent-encoded UTF-8; write a percent sign as %25")
+    })
+}
+
+fn readings<'a>(
+    method: &str,
+    path: &'a str,
+    declared: Version,
+    case: Case,
+) -> impl Iterator<Item = Reading<'a>> {
+    let path = path.strip_suffix('/').unwrap_or(path);
+    ROUTES
+        .iter()
+        .filter(move |route| route.method == method)
+        .filter_map(move |route| route.read(path, declared, case))
+}
+
+impl Route {
+    /// Matches from the end, since only the tenant can span segments.
+    fn read<'a>(
+        &'static self,
+        path: &'a str,
+        declared: Version,
+        case: Case,
+    ) -> Option<Reading<'a>> {
+        let mut literals = self.pattern.rsplit('*');
+        let mut rest = case.strip_suffix(path, literals.next()?)?;
+        let mut ids = ["", ""];
+        for literal in literals {
+            let (before, id) = rest.split_at(rest.rfind('/')? + 1);
+            if id.is_empty() {
+                return None;
+            }
+            ids = [id, ids[0]];
+            rest = case.strip_suffix(before, literal)?;
+        }
+        let has_verb = || {
+            [":cancel", ":subscribe"]
+                .iter()
+                .any(|verb| case.strip_suffix(ids[0], verb).is_some())
+        };
+        if self.operation == Operation::GetTask && has_verb() {
+            return None;
+        }
+        let (prefix, version) = match (
+            case.strip_suffix(rest, LEGACY_PREFIX),
+            self.only.unwrap_or(declared),
+        ) {
+            (Some(prefix), Version::V0_3) => (prefix, Version::V0_3),
+            _ => (rest, Version::V1_0),
+        };
+        self.only
+            .is_none_or(|only| only == version)
+            .then_some(Reading {
+                prefix,
+                version,
+                route: self,
+                ids,
+            })
+    }
+}
+
+impl Case {
+    fn strip_suffix<'a>(self, text: &'a str, suffix: &str) -> Option<&'a str> {
+        let (rest, end) = text.split_at_checked(text.len().checked_sub(suffix.len())?)?;
+        let is_equal = if self == Self::Exact {
+            end == suffix
+        } else {
+            end.eq_ignore_ascii_case(suffix)
+        };
+        is_equal.then_some(rest)
+    }
+}
