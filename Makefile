@@ -7,12 +7,17 @@ CARGO_TARGET_DIR ?= target
 MODULE := dist/a2a_router.wasm
 BUILT_MODULE := $(CARGO_TARGET_DIR)/$(WASM_TARGET)/module/a2a_router.wasm
 
+# The command embeds this module, instead of building another.
+export A2A_ROUTER_MODULE := $(abspath $(MODULE))
+
 .PHONY: help build module tools test test-e2e test-oldest-envoy lint format clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
-build: module ## Build everything into dist/
+build: module ## Build the module and the a2a-router command into dist/
+	cargo build --locked --release --package a2a-router-cli
+	install $(CARGO_TARGET_DIR)/release/a2a-router dist/a2a-router
 
 # An unchanged module keeps its date, so that what embeds it is not built again.
 module: ## Build dist/a2a_router.wasm

@@ -1,0 +1,58 @@
+//! `deploy.rate_limits`: how often each tenant may call each agent.
+
+use a2a_router::config::{Field, Value};
+
+use super::texts;
+
+pub const RATE_LIMIT_KEYS: &[&str] = &["requests", "per", "burst", "agents", "tenants"];
+
+/// In seconds.
+pub const PERIODS: [(&str, u32); 4] = [
+    ("second", 1),
+    ("minute", 60),
+    ("hour", 3600),
+    ("day", 86400),
+];
+
+#[derive(Debug)]
+pub struct RateLimit {
+    pub line: u32,
+    pub requests: u64,
+    pub period_seconds: u32,
+    /// The most that may come at once.
+    pub burst: u64,
+    /// Empty for every agent.
+    pub agents: Vec<String>,
+    /// Empty for every tenant.
+    pub tenants: Vec<String>,
+}
+
+impl RateLimit {
+    pub(super) fn read_all(list: &Field) -> Vec<Self> {
+        list.items().filter_map(|item| Self::read(&item)).collect()
+    }
+
+    fn read(field: &Field) -> Option<Self> {
+        let fields = field.fields(RATE_LIMIT_KEYS)?;
+        let count = |field: &Field| field.integer(1, u32::MAX.into());
+        let requests = fields
+            .require("requests", "100")
+            .and_then(|field| count(&field));
+        let period = fields.require("per", "minute");
+        let period = period.and_then(|period| period.choice(&PERIODS));
+        let burst = fields.read("burst", count);
+        let agents = fields.read("agents", texts).unwrap_or_default();
+        let tenants = fields.read("tenants", |list| match &list.node.value {
+            Value::Text(word) if word == "any" => None,
+            _ => texts(list),
+        });
+        Some(Self {
+            line: field.node.line,
+            requests: requests?,
+            period_seconds: period?,
+            burst: burst.or(requests)?,
+            agents,
+            tenants: tenants.unwrap_or_default(),
+        })
+    }
+}

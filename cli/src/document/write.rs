@@ -1,0 +1,73 @@
+//! From trees to JSON, and from JSON to YAML that people can read.
+
+use a2a_router::config::{Node, Value};
+use serde::{Serialize, Serializer};
+use serde_json::Value as Json;
+
+/// Keys that say what a mapping is come first, in this order. The rest follow alphabetically.
+const LEADING_KEYS: &[&str] = &[
+    "apiVersion",
+    "kind",
+    "metadata",
+    "@type",
+    "name",
+    "applyTo",
+    "path",
+    "match",
+    "filter",
+    "listeners",
+];
+
+/// JSON that the core reads as it read `node`.
+pub fn to_json(node: &Node) -> Json {
+    convert(node, false)
+}
+
+/// One YAML document.
+pub fn to_yaml(json: &Json) -> String {
+    let options = serde_saphyr::ser_options! {
+        // A line that is folded is harder to search for.
+        folded_wrap_chars: usize::MAX,
+    };
+    serde_saphyr::to_string_with_options(&Ordered(json), options).expect("JSON is also YAML")
+}
+
+/// JSON cannot spell `True`. Among claims its type matters, and elsewhere its spelling.
+fn convert(node: &Node, is_claim: bool) -> Json {
+    match &node.value {
+        Value::Null => Json::Null,
+        Value::Bool(text) if is_claim || text.starts_with(char::is_lowercase) => {
+            text.eq_ignore_ascii_case("true").into()
+        }
+        Value::Number(text) => match text.parse::<serde_json::Number>() {
+            Ok(number) if is_claim || number.to_string() == *text => number.into(),
+            _ => text.as_str().into(),
+        },
+        Value::Bool(text) | Value::Text(text) => text.as_str().into(),
+        Value::List(items) => items.iter().map(|item| convert(item, is_claim)).collect(),
+        Value::Map(entries) => entries
+            .iter()
+            .map(|entry| {
+                let is_claim = is_claim || entry.key == "claims";
+                (entry.key.clone(), convert(&entry.node, is_claim))
+            })
+            .collect(),
+    }
+}
+
+struct Ordered<'a>(&'a Json);
+
+impl Serialize for Ordered<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.0 {
+            Json::Array(items) => serializer.collect_seq(items.iter().map(Ordered)),
+            Json::Object(members) => {
+                let rank = |key: &str| LEADING_KEYS.iter().position(|leading| *leading == key);
+                let mut members: Vec<_> = members.iter().collect();
+                members.sort_by_key(|(key, _)| rank(key).unwrap_or(usize::MAX));
+                serializer.collect_map(members.into_iter().map(|(key, json)| (key, Ordered(json))))
+            }
+            scalar => scalar.serialize(serializer),
+        }
+    }
+}
