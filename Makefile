@@ -39,6 +39,14 @@ test-e2e: module tools ## Run the end-to-end tests alone; ONLY=name picks some
 test-oldest-envoy: ## Run the end-to-end tests on the oldest supported Envoy
 	$(MAKE) test-e2e ENVOY= ENVOY_VERSION=$(OLDEST_ENVOY)
 
+.PHONY: test-wasm fuzz
+
+test-wasm: ## Run the body readers' tests as Wasm in V8
+	scripts/test-wasm
+
+fuzz: ## Run each fuzz target for FUZZ_SECONDS (600); ONLY=name picks some
+	scripts/fuzz $(ONLY)
+
 lint: module ## Check formatting, lints and types
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings

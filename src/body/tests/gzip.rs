@@ -34,6 +34,14 @@ fn reads_exactly_one_sound_member() {
 }
 
 #[portable_test]
+fn refuses_a_copy_from_before_the_start() {
+    // Some inflaters supply zeros for it, and the trailer here is that of three zeros.
+    let zeros = gzipped([0; 3]);
+    let file = [&zeros[..10], b"\x03\x02\x00", &zeros[zeros.len() - 8..]].concat();
+    assert_eq!(inflate(&file, usize::MAX), None);
+}
+
+#[portable_test]
 fn json_is_complete_before_the_trailer() {
     let body = gzipped(REQUEST);
     let mut reader = Reader::new(Rest, Gzip);

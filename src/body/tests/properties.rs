@@ -54,7 +54,7 @@ fn every_short_number_and_token_sequence_agrees_with_serde_json() {
 
 #[portable_test]
 fn long_json_agrees_with_serde_json() {
-    both_outcomes_occur(20, |rng| {
+    both_outcomes_occur(30, |rng| {
         let items: Vec<_> = (0..300).map(|_| value(rng, 2)).collect();
         let body = format!(r#"{{"a":[{}],"tenant":"last"}}"#, items.join(","));
         check(rng, Rest, Identity, body.into())
@@ -130,14 +130,16 @@ fn envelope_object(rng: &mut Rng, level: usize) -> String {
     };
     let mut members = Vec::new();
     for &name in names {
-        for _ in 0..pick(rng, &[0, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 2]) {
+        let odd_count = pick(rng, &[0, 2]);
+        for _ in 0..if rng.u8(..12) == 0 { odd_count } else { 1 } {
             let value = match name {
-                _ if rng.u8(..12) == 0 => value(rng, 1),
-                "method" | "tenant" => pick(rng, &[r#""a""#, r#""\u0061""#, r#""é""#]).into(),
+                _ if rng.u8(..20) == 0 => value(rng, 1),
+                "tenant" if rng.u8(..10) == 0 => r#""é""#.into(),
+                "method" | "tenant" => pick(rng, &[r#""a""#, r#""\u0061""#]).into(),
                 "id" | "message" | "url" => value(rng, 1),
                 _ => envelope_object(rng, level + 1),
             };
-            let name = match rng.u8(..30) {
+            let name = match rng.u8(..40) {
                 0 => name.to_uppercase(),
                 1 => name.replace('s', "ſ"),
                 2..6 => name.replace('t', r"\u0074").replace('a', r"\u0061"),

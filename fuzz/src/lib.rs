@@ -1,0 +1,27 @@
+//! What the fuzz targets share.
+
+#[path = "../../src/body/tests/oracle.rs"]
+pub mod oracle;
+
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+use a2a_router::body::{Encoding, Format};
+use a2a_router::{body, limits, protocol};
+
+/// Checks a reader against the oracle on `body`, whole and in chunks.
+pub fn check_reader(format: Format, encoding: Encoding, body: &[u8]) {
+    let [a, b, c, d] = chunk_sizes(body);
+    let small = [a % 3 + 1, b % 70 + 1];
+    let _ = oracle::check(format, encoding, body, &[&small, &[c, d]]);
+}
+
+/// Sizes from 1 to 256 that depend on the input alone, so that a saved input fails again.
+pub fn chunk_sizes(input: &[u8]) -> [usize; 4] {
+    let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(input) as u32;
+    hash.to_le_bytes().map(|byte| usize::from(byte) + 1)
+}
+
+/// A gRPC message with its prefix.
+pub fn frame(flag: u8, message: &[u8]) -> Vec<u8> {
+    [&[flag][..], &(message.len() as u32).to_be_bytes(), message].concat()
+}
