@@ -1,0 +1,108 @@
+# Envoy with a2a-router, in front of the demo's agents. `make run` starts both.
+# File names are relative to the repository's root.
+static_resources:
+  listeners:
+  - name: a2a
+    address: {socket_address: {address: 127.0.0.1, port_value: 10000}}
+    per_connection_buffer_limit_bytes: 16777216 # at least the router's max_buffered_bytes
+    filter_chains:
+    - filters:
+      - name: envoy.filters.network.http_connection_manager
+        typed_config:
+          "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+          stat_prefix: a2a
+          stream_idle_timeout: 3600s # a task's stream may be quiet for long
+          route_config:
+            virtual_hosts:
+            - name: agents
+              domains: ["*"]
+              routes:
+              - match: {prefix: /, headers: [{name: x-a2a-cluster, present_match: true}]}
+                route:
+                  cluster_header: x-a2a-cluster
+                  timeout: 0s # the default would cut streams after 15 s
+          http_filters:
+          # Verifies tokens. The router decides who needs one.
+          - name: envoy.filters.http.jwt_authn
+            typed_config:
+              "@type": type.googleapis.com/envoy.extensions.filters.http.jwt_authn.v3.JwtAuthentication
+              providers:
+                demo:
+                  issuer: https://issuer.example
+                  audiences: [research, crm]
+                  # DEMO ONLY: this key's private half is public. Use your issuer's remote_jwks.
+                  local_jwks: {filename: envoy/demo/insecure-demo-jwks.json}
+                  payload_in_metadata: payload # where the router reads the claims
+                  forward: true
+              rules:
+              - match: {prefix: /}
+                requires: {requires_any: {requirements: [{provider_name: demo}, {allow_missing: {}}]}}
+          - name: a2a_router
+            typed_config:
+              "@type": type.googleapis.com/envoy.extensions.filters.http.wasm.v3.Wasm
+              config:
+                name: a2a_router
+                allow_on_headers_stop_iteration: true # lets the router wait for the tenant in a body
+                failure_policy: FAIL_RELOAD # never fail open: a client could then name its own cluster
+                vm_config:
+                  runtime: envoy.wasm.runtime.v8
+                  code: {local: {filename: dist/a2a_router.wasm}}
+                configuration:
+                  "@type": type.googleapis.com/google.protobuf.Struct
+                  value:
+                    max_buffered_bytes: 16777216 # 16 MiB
+                    agents:
+                      - name: billing # by URL
+                        path: /billing
+                      - name: research # by a claim in the bearer token
+                        path: /a2a
+                        match: {claims: {aud: research}}
+                      - name: search # by API key: this is the digest of "demo-search-key"
+                        path: /a2a
+                        match: {api_keys: ["sha256:d2fa5c9cf5a7135d0d1df997c1e3bcdc2ad0e04dad1b644dfa9be40fc1703a80"]}
+                      - name: support # by tenant, on gRPC too
+                        path: /a2a
+                        tenants: [support]
+                        grpc_cluster: support-grpc
+                      - name: crm # the URL picks the product, and the tenant picks the customer
+                        path: /crm
+                        tenants: [acme, globex]
+                        cluster: crm-eu
+                        upstream: {jsonrpc_path: /rpc}
+                        allow:
+                          - claims: {org: $tenant}
+                          - claims: {scope: crm.audit}
+                            operations: [GetTask, ListTasks]
+          - name: envoy.filters.http.router
+            typed_config:
+              "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
+
+  clusters:
+  - name: billing
+    load_assignment:
+      cluster_name: billing
+      endpoints: [{lb_endpoints: [{endpoint: {address: {socket_address: {address: 127.0.0.1, port_value: 9001}}}}]}]
+  - name: research
+    load_assignment:
+      cluster_name: research
+      endpoints: [{lb_endpoints: [{endpoint: {address: {socket_address: {address: 127.0.0.1, port_value: 9002}}}}]}]
+  - name: search
+    load_assignment:
+      cluster_name: search
+      endpoints: [{lb_endpoints: [{endpoint: {address: {socket_address: {address: 127.0.0.1, port_value: 9003}}}}]}]
+  - name: support
+    load_assignment:
+      cluster_name: support
+      endpoints: [{lb_endpoints: [{endpoint: {address: {socket_address: {address: 127.0.0.1, port_value: 9004}}}}]}]
+  - name: crm-eu
+    load_assignment:
+      cluster_name: crm-eu
+      endpoints: [{lb_endpoints: [{endpoint: {address: {socket_address: {address: 127.0.0.1, port_value: 9005}}}}]}]
+  - name: support-grpc
+    load_assignment:
+      cluster_name: support-grpc
+      endpoints: [{lb_endpoints: [{endpoint: {address: {socket_address: {address: 127.0.0.1, port_value: 9104}}}}]}]
+    typed_extension_protocol_options: # gRPC needs HTTP/2
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        explicit_http_config: {http2_protocol_options: {}}
