@@ -96,6 +96,10 @@ impl Reader {
     }
 }
 
+#[expect(
+    clippy::large_enum_variant,
+    reason = "a box would cost most requests an allocation"
+)]
 enum Body {
     Json(JsonReader, Option<Inflater>),
     Grpc(GrpcReader),

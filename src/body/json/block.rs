@@ -1,6 +1,6 @@
 //! Up to 64 bytes as bit masks: bit `i` of a mask is about byte `i`.
 
-use wide::{CmpEq, CmpLt, i8x16};
+use wide::{CmpEq, CmpLt, i8x16, u8x16};
 
 pub const BYTES: usize = 64;
 
@@ -12,19 +12,14 @@ pub struct Block<'a> {
 }
 
 impl<'a> Block<'a> {
-    /// The start of `text`, copied to `padded` if it is too short to be read in place.
+    /// The last 1 to 63 bytes of a piece, copied over the start of `spaces`.
     #[inline(always)]
-    pub fn first(text: &'a [u8], padded: &'a mut [u8; BYTES]) -> Option<Self> {
-        if let Some(bytes) = text.first_chunk() {
-            return Some(Self::full(bytes));
+    pub fn short(text: &[u8], spaces: &'a mut [u8; BYTES]) -> Self {
+        spaces[..text.len()].copy_from_slice(text);
+        Self {
+            last: text.len() as u32 - 1,
+            ..Self::full(spaces)
         }
-        let last = text.len().checked_sub(1)? as u32;
-        padded.fill(b' ');
-        padded[..text.len()].copy_from_slice(text);
-        Some(Self {
-            last,
-            ..Self::full(padded)
-        })
     }
 
     #[inline(always)]
@@ -54,11 +49,32 @@ impl<'a> Block<'a> {
         u64::from(bits(a) | bits(b) << 16) | u64::from(bits(c) | bits(d) << 16) << 32
     }
 
-    /// Cheaper than a mask, for what is usually absent.
+    // These tests are far cheaper than masks, for what is usually absent.
+
     #[inline(always)]
-    pub fn any(&self, test: impl Fn(Lanes) -> i8x16) -> bool {
+    pub fn has(&self, byte: u8) -> bool {
         let [a, b, c, d] = self.lanes;
-        (test(Lanes(a)) | test(Lanes(b)) | test(Lanes(c)) | test(Lanes(d))).move_mask() != 0
+        (Lanes(a).is(byte) | Lanes(b).is(byte) | Lanes(c).is(byte) | Lanes(d).is(byte)).any()
+    }
+
+    #[inline(always)]
+    pub fn has_control(&self) -> bool {
+        self.least(0).within(0, 0x1f).any()
+    }
+
+    #[inline(always)]
+    pub fn has_control_or_quote(&self) -> bool {
+        // Flipping bit 1 swaps the quote with the space, which puts it next to the controls.
+        self.least(b'"' ^ b' ').within(0, b' ').any()
+    }
+
+    #[inline(always)]
+    fn least(&self, flip: u8) -> Lanes {
+        let [a, b, c, d]: [u8x16; 4] = bytemuck::cast(self.lanes);
+        let flip = u8x16::splat(flip);
+        Lanes(bytemuck::cast(
+            (a ^ flip).min(b ^ flip).min((c ^ flip).min(d ^ flip)),
+        ))
     }
 
     /// The bit of `mask` for the last byte, which is what the next block needs to know.

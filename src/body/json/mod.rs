@@ -6,6 +6,7 @@
 mod block;
 mod fields;
 mod keys;
+mod nesting;
 mod scalars;
 mod strings;
 mod syntax;
@@ -117,23 +118,33 @@ impl JsonReader {
     }
 
     fn read_text(&mut self, text: &[u8]) -> Result<(), BodyError> {
-        let mut padded = [0; block::BYTES];
         let mut at = 0;
-        while at < text.len() {
-            at += self.syntax.skip_string(&text[at..]);
-            let Some(block) = Block::first(&text[at..], &mut padded) else {
-                break;
-            };
-            let (tokens, fault) = self.syntax.check(&block);
-            self.fields.visit(&tokens, text, at)?;
-            if let Some((position, error)) = fault {
-                self.fields.suspend(&text[..at + position]);
-                return Err(error);
+        while let Some(bytes) = text[at..].first_chunk() {
+            let has_tokens = self.read_block(&Block::full(bytes), text, at)?;
+            at += block::BYTES;
+            if !has_tokens {
+                at += self.syntax.skip_string(&text[at..]);
             }
-            at += block.len();
+        }
+        if at < text.len() {
+            let mut padded = [b' '; block::BYTES];
+            self.read_block(&Block::short(&text[at..], &mut padded), text, at)?;
         }
         self.fields.suspend(text);
         Ok(())
+    }
+
+    /// Reads the block that is at `at` in `text`, and tells whether a token starts in it.
+    /// Inlined twice, so that the loop over full blocks is compiled for their fixed length.
+    #[inline(always)]
+    fn read_block(&mut self, block: &Block, text: &[u8], at: usize) -> Result<bool, BodyError> {
+        let (tokens, fault) = self.syntax.check(block);
+        self.fields.visit(&tokens, text, at)?;
+        if let Some((position, error)) = fault {
+            self.fields.suspend(&text[..at + position]);
+            return Err(error);
+        }
+        Ok(tokens.starts != 0)
     }
 }
 

@@ -2,6 +2,14 @@
 
 use super::block::{Block, Carry, Positions};
 
+/// Each literal, its bytes as a number, and which bits of the number they fill.
+static LITERALS: [(&[u8], u64, u64); 4] = [
+    (b"false", u64::from_le_bytes(*b"false\0\0\0"), (1 << 40) - 1),
+    (b"null", u64::from_le_bytes(*b"null\0\0\0\0"), (1 << 32) - 1),
+    (b"true", u64::from_le_bytes(*b"true\0\0\0\0"), (1 << 32) - 1),
+    (b"true", u64::from_le_bytes(*b"true\0\0\0\0"), (1 << 32) - 1),
+];
+
 #[derive(Default)]
 pub struct Scalars {
     /// What is still to come of a literal that the last block cut short.
@@ -63,20 +71,14 @@ impl Scalars {
             (literals, faults) = self.match_literal(&block.bytes[..block.len()], self.literal_due);
         }
         for at in Positions(starts) {
-            let rest = &block.bytes[at as usize..];
-            let is_false = block.bytes[at as usize & 63] == b'f';
-            let tail = rest[usize::from(is_false)..].first_chunk();
-            let expected = match block.bytes[at as usize & 63] {
-                b'f' => b"alse",
-                b't' => b"true",
-                _ => b"null",
-            };
-            if tail == Some(expected) {
-                literals |= (0b1111 | u64::from(is_false) << 4) << at;
+            // Bits 3 and 4 tell `f`, `n` and `t` apart.
+            let (literal, text, mask) = LITERALS[usize::from(block.bytes[at as usize] >> 3 & 3)];
+            let rest = block.bytes[at as usize..].first_chunk();
+            if rest.is_some_and(|rest| (u64::from_le_bytes(*rest) ^ text) & mask == 0) {
+                literals |= ((1 << literal.len()) - 1) << at;
             } else {
-                let literal: &[u8] = if is_false { b"false" } else { expected };
-                let (matched, fault) =
-                    self.match_literal(&block.bytes[at as usize..block.len()], literal);
+                let rest = &block.bytes[at as usize..block.len()];
+                let (matched, fault) = self.match_literal(rest, literal);
                 literals |= matched << at;
                 faults |= fault << at;
             }
@@ -84,8 +86,8 @@ impl Scalars {
         (literals, faults)
     }
 
-    /// Matches a literal byte by byte, as it is wrong or spans blocks.
-    #[inline(never)]
+    /// Matches a literal byte by byte, as it is wrong or near the end of a block.
+    #[inline(always)]
     fn match_literal(&mut self, text: &[u8], literal: &'static [u8]) -> (u64, u64) {
         let matched = text.iter().zip(literal).take_while(|(a, b)| a == b).count();
         let is_wrong = matched < text.len().min(literal.len());

@@ -28,44 +28,38 @@ impl Strings {
     pub fn scan(&mut self, block: &Block) -> StringMasks {
         let mut quotes = block.mask(|bytes| bytes.is(b'"'));
         let mut faults = 0;
-        let mut controls = 0;
-        if self.is_in_escape() || block.any(|bytes| bytes.is(b'\\') | bytes.within(0, 0x1f)) {
-            controls = block.mask(|bytes| bytes.within(0, 0x1f));
+        if self.is_in_escape() || block.has(b'\\') {
             let escaped;
             (escaped, faults) = self.escapes(block, quotes);
             quotes &= !escaped;
         }
         let inside = prefix_xor(quotes) ^ self.inside;
         self.inside = (inside as i64 >> 63) as u64;
+        if block.has_control() {
+            faults |= inside & block.mask(|bytes| bytes.within(0, 0x1f));
+        }
         StringMasks {
             quotes,
             inside,
-            faults: faults | controls & inside,
+            faults,
         }
     }
 
     /// Steps over the whole blocks that are valid text inside the open string, if there is one.
-    #[inline(always)]
+    #[inline(never)]
     pub fn skip(&mut self, text: &[u8]) -> usize {
         if self.inside == 0 {
             return 0;
         }
-        self.skip_open(text)
-    }
-
-    #[inline(never)]
-    fn skip_open(&mut self, text: &[u8]) -> usize {
         let mut state = *self;
         let mut skipped = 0;
         for bytes in text.as_chunks().0 {
             let block = Block::full(bytes);
-            if state.is_in_escape()
-                || block.any(|bytes| bytes.is(b'"') | bytes.is(b'\\') | bytes.within(0, 0x1f))
-            {
+            if state.is_in_escape() | block.has(b'\\') | block.has_control_or_quote() {
                 let mut next = state;
                 let quotes = block.mask(|bytes| bytes.is(b'"'));
                 let (escaped, faults) = next.escapes(&block, quotes);
-                if faults | quotes & !escaped != 0 || block.any(|bytes| bytes.within(0, 0x1f)) {
+                if faults | quotes & !escaped != 0 || block.has_control() {
                     break;
                 }
                 state = next;
@@ -86,9 +80,6 @@ impl Strings {
     fn escapes(&mut self, block: &Block, quotes: u64) -> (u64, u64) {
         const ODD: u64 = 0xaaaa_aaaa_aaaa_aaaa;
         let backslashes = block.mask(|bytes| bytes.is(b'\\')) & !self.escaped;
-        if backslashes == 0 && !self.is_in_escape() {
-            return (0, 0);
-        }
         // In a run of backslashes every other one starts an escape. The subtraction borrows along
         // the runs that start on an even bit, which flips the alternating pattern for them.
         let alternating = (backslashes << 1 | ODD).wrapping_sub(backslashes) ^ ODD;

@@ -3,11 +3,11 @@
 //! Every rule flags the first byte that no valid document could have, and looks only backwards.
 //! So the first fault is the same byte wherever the blocks begin.
 
-use super::block::{Block, ByteSet, Carry, Positions};
+use super::block::{Block, ByteSet, Carry};
+use super::nesting::Nesting;
 use super::scalars::Scalars;
 use super::strings::Strings;
 use crate::body::{BodyError, Fault};
-use crate::limits;
 
 const WHITE_SPACE: ByteSet = ByteSet::of(b" \t\n\r");
 
@@ -42,7 +42,7 @@ impl Syntax {
         Self {
             strings: Strings::default(),
             scalars: Scalars::default(),
-            nesting: Nesting::default(),
+            nesting: Nesting::new(),
             after_word: Carry::default(),
             after_open: Carry::default(),
             // A body starts where a value is due.
@@ -85,7 +85,7 @@ impl Syntax {
         }
 
         let depth = self.nesting.depth;
-        let levels = self.nesting.follow(block, opens | closes, opens);
+        let levels = self.nesting.follow(block, opens | closes);
 
         // With a string's contents as a gap, each token is known by its first byte.
         let gaps = (spaces | !outside) & !opening_quotes;
@@ -100,7 +100,7 @@ impl Syntax {
         let misplaced = (starts ^ (after_separator | after_open & !closes))
             | keys & !opening_quotes
             | (colons ^ after_key)
-            | levels.mismatched;
+            | closes & levels.other_kind;
         let trailing = levels.past_end & !spaces;
 
         let faults =
@@ -132,74 +132,6 @@ impl Syntax {
             least_depth: levels.least_depth,
         };
         (tokens, fault)
-    }
-}
-
-/// The stack of open objects and arrays.
-#[derive(Default)]
-struct Nesting {
-    depth: usize,
-    /// One bit for each of the innermost containers, set for an object. The top is the lowest bit.
-    kinds: u64,
-    /// `kinds` as it was on entering each further 64 levels.
-    outer_kinds: [u64; limits::NESTING / 64],
-    is_closed: bool,
-}
-
-struct Levels {
-    /// The bytes whose innermost container is an object, counting its opening brace.
-    in_object: u64,
-    mismatched: u64,
-    too_deep: u64,
-    past_end: u64,
-    least_depth: usize,
-}
-
-impl Nesting {
-    #[inline(always)]
-    fn follow(&mut self, block: &Block, brackets: u64, opens: u64) -> Levels {
-        let (mut depth, mut kinds) = (self.depth, self.kinds);
-        let mut levels = Levels {
-            in_object: (kinds & 1).wrapping_neg(),
-            mismatched: 0,
-            too_deep: 0,
-            past_end: u64::from(self.is_closed).wrapping_neg(),
-            least_depth: depth,
-        };
-        for at in Positions(brackets & !levels.past_end) {
-            let is_brace = u64::from(block.bytes[at as usize & 63] >> 5 & 1);
-            let before = kinds;
-            if opens >> at & 1 != 0 {
-                if depth % 64 == 0 {
-                    let Some(outer) = self.outer_kinds.get_mut(depth / 64) else {
-                        levels.too_deep = 1 << at;
-                        break;
-                    };
-                    *outer = kinds;
-                }
-                kinds = kinds << 1 | is_brace;
-                depth += 1;
-            } else {
-                if depth == 0 || kinds & 1 != is_brace {
-                    levels.mismatched = 1 << at;
-                    break;
-                }
-                kinds >>= 1;
-                depth -= 1;
-                levels.least_depth = levels.least_depth.min(depth);
-                if depth % 64 == 0 {
-                    if depth == 0 {
-                        self.is_closed = true;
-                        levels.past_end = u64::MAX << at << 1;
-                        break;
-                    }
-                    kinds = self.outer_kinds[depth / 64];
-                }
-            }
-            levels.in_object ^= ((before ^ kinds) & 1).wrapping_neg() << at;
-        }
-        (self.depth, self.kinds) = (depth, kinds);
-        levels
     }
 }
 
