@@ -12,8 +12,8 @@ mod tests;
 
 pub use gzip::inflate;
 
-use crate::limits;
-use crate::protocol::{Operation, Version};
+use crate::protocol::{Operation, Version, check_tenant};
+use crate::refusal::Reason;
 use grpc::GrpcReader;
 use gzip::Inflater;
 use json::JsonReader;
@@ -155,12 +155,10 @@ impl Envelope {
 }
 
 fn checked_tenant(tenant: String) -> Result<Option<String>, BodyError> {
-    if tenant.len() > limits::TENANT_BYTES {
-        Err(TENANT_TOO_LONG)
-    } else if tenant.contains(char::is_control) {
-        Err(TENANT_HAS_CONTROL)
-    } else {
-        Ok(Some(tenant).filter(|tenant| !tenant.is_empty()))
+    match check_tenant(&tenant) {
+        Ok(()) => Ok(Some(tenant).filter(|tenant| !tenant.is_empty())),
+        Err(refusal) if refusal.reason == Reason::TooLarge => Err(TENANT_TOO_LONG),
+        Err(_) => Err(TENANT_HAS_CONTROL),
     }
 }
 
@@ -180,7 +178,7 @@ pub enum Fault {
     Invalid,
     /// Backends could read it in more than one way.
     Ambiguous,
-    /// Past one of the [`limits`].
+    /// Past one of the [`crate::limits`].
     TooLarge,
     /// Not compressed in the way that the headers say.
     Encoding,
