@@ -13,7 +13,10 @@
 pub mod body;
 pub mod cards;
 pub mod config;
+pub mod credentials;
 pub mod headers;
 pub mod limits;
+mod protobuf;
 pub mod protocol;
 pub mod refusal;
+pub mod routing;

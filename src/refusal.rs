@@ -5,10 +5,10 @@ use std::borrow::Cow;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
-use prost::encoding::{bytes, int32};
+use prost::encoding::int32;
 
-use crate::headers;
 use crate::protocol::Binding;
+use crate::{headers, protobuf};
 
 const ERROR_INFO: &str = "type.googleapis.com/google.rpc.ErrorInfo";
 const DOMAIN: &str = "a2a-protocol.org";
@@ -166,16 +166,19 @@ impl Refusal {
 
     fn grpc_reply(&self, shape: &Shape) -> Reply {
         let code = shape.grpc.0;
-        let metadata = protobuf(&[(1, b"refusal"), (2, shape.name.as_bytes())]);
-        let error_info = protobuf(&[
+        let metadata = protobuf::message(&[(1, b"refusal"), (2, shape.name.as_bytes())]);
+        let error_info = protobuf::message(&[
             (1, shape.sdk_reason.as_bytes()),
             (2, DOMAIN.as_bytes()),
             (3, &metadata),
         ]);
-        let any = protobuf(&[(1, ERROR_INFO.as_bytes()), (2, &error_info)]);
+        let any = protobuf::message(&[(1, ERROR_INFO.as_bytes()), (2, &error_info)]);
         let mut status = Vec::new();
         int32::encode(1, &code.into(), &mut status);
-        status.extend(protobuf(&[(2, self.message.as_bytes()), (3, &any)]));
+        status.extend(protobuf::message(&[
+            (2, self.message.as_bytes()),
+            (3, &any),
+        ]));
         let headers = [
             ("grpc-status", code.to_string()),
             (
@@ -212,13 +215,4 @@ impl Reply {
             grpc_status: None,
         }
     }
-}
-
-/// A message made of length-delimited fields.
-fn protobuf(fields: &[(u32, &[u8])]) -> Vec<u8> {
-    let mut message = Vec::new();
-    for (number, value) in fields {
-        bytes::encode(*number, &value.to_vec(), &mut message);
-    }
-    message
 }

@@ -111,8 +111,19 @@ impl Agent {
             .chain(self.allow_rules().unwrap_or_default())
     }
 
+    /// Its distinct clusters.
     pub fn clusters(&self) -> impl Iterator<Item = &str> {
-        std::iter::once(self.cluster.as_str()).chain(self.grpc_cluster.as_deref())
+        let grpc = self
+            .grpc_cluster
+            .as_deref()
+            .filter(|grpc| *grpc != self.cluster);
+        std::iter::once(self.cluster.as_str()).chain(grpc)
+    }
+
+    /// Its hosts, or one `None` if it answers on any.
+    pub fn hosts_or_any(&self) -> impl Iterator<Item = Option<&str>> {
+        let any = self.hosts.is_empty().then_some(None);
+        self.hosts.iter().map(|host| Some(host.as_str())).chain(any)
     }
 
     pub(super) fn read_all(

@@ -6,13 +6,15 @@ mod text;
 
 pub use operation::Operation;
 pub use rest::{RestCall, tenant_in_path};
-pub use text::{check_tenant, decode, encode_segment, has_dot_segment, host_name, is_authority};
+pub use text::{
+    check_tenant, decode, encode_segment, has_dot_segment, host_name, is_authority, query_pairs,
+};
 
 /// Where a client looks for an Agent Card, under a base URL.
 pub const CARD_PATH: &str = "/.well-known/agent-card.json";
 
-/// The card's place before A2A 0.3, which clients still try.
-pub const OLD_CARD_PATH: &str = "/.well-known/agent.json";
+/// That place, and the one from before A2A 0.3, which clients still try.
+pub const CARD_PATHS: [&str; 2] = [CARD_PATH, "/.well-known/agent.json"];
 
 /// How a request is put on the wire.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -125,14 +125,14 @@ impl RestCall {
 
     /// Whether a backend that decodes `path` before it routes, or ignores letter case, can
     /// find no other call in it. `path` is the encoded tenant, if it is sent, and then `write`'s.
-    pub fn is_only_reading(&self, path: &str, tenant: Option<&str>) -> bool {
+    pub fn is_only_reading(&self, path: &str, tenant: Option<&str>, declared: Version) -> bool {
         let is_same = |reading: Reading| {
             reading.route.operation == self.operation()
                 && reading.version == self.version
                 && reading.prefix.strip_prefix('/') == tenant
         };
         decode(path).is_some_and(|path| {
-            readings(self.route.method, &path, self.version, Case::Ignored).all(is_same)
+            readings(self.route.method, &path, declared, Case::Ignored).all(is_same)
         })
     }
 }

@@ -90,3 +90,20 @@ fn split_port(authority: &str) -> (&str, Option<&str>) {
         _ => (authority, None),
     }
 }
+
+/// The decoded names and values of a query. They stay bytes, so that nothing is replaced.
+pub fn query_pairs(query: &str) -> impl Iterator<Item = (Cow<'_, [u8]>, Cow<'_, [u8]>)> {
+    fn decode_form(part: &str) -> Cow<'_, [u8]> {
+        if part.contains('+') {
+            return percent_decode_str(&part.replace('+', " ")).collect();
+        }
+        percent_decode_str(part).into()
+    }
+    query
+        .split('&')
+        .filter(|pair| !pair.is_empty())
+        .map(|pair| {
+            let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
+            (decode_form(name), decode_form(value))
+        })
+}

@@ -1,0 +1,128 @@
+//! Who is calling: bearer claims and API keys.
+
+mod api_key;
+mod claims;
+mod metadata;
+mod token;
+
+use std::cell::OnceCell;
+
+pub use claims::Claims;
+pub use metadata::payload_in_metadata;
+use token::Token;
+pub use token::decode_payload;
+
+use crate::config::{ClaimsFrom, Config, KeyDigest, Rule};
+use crate::headers::Headers;
+use crate::refusal::Refusal;
+
+/// The source of the claims that an earlier filter verified. It is asked at most once for a
+/// request, and only if a rule needs a claim.
+pub trait Verifier {
+    /// The payload that jwt_authn stored under `key`.
+    fn verified_claims(&self, key: &str) -> Option<Claims>;
+}
+
+/// The kinds of credential that some rules look at.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Kinds {
+    pub token: bool,
+    pub key: bool,
+}
+
+/// What a request presented. The key itself is not kept.
+#[derive(Default)]
+pub struct Credentials {
+    token: Token,
+    key: Option<KeyDigest>,
+    claims: OnceCell<Option<Claims>>,
+}
+
+/// Credentials, with the means to judge them.
+#[derive(Clone, Copy)]
+pub struct Caller<'a> {
+    credentials: &'a Credentials,
+    config: &'a Config,
+    verifier: &'a dyn Verifier,
+}
+
+impl Kinds {
+    pub const BOTH: Self = Self {
+        token: true,
+        key: true,
+    };
+
+    pub fn of(rule: &Rule) -> Self {
+        Self {
+            token: !rule.claims.is_empty(),
+            key: rule.api_keys.is_some(),
+        }
+    }
+
+    pub fn union(self, other: Self) -> Self {
+        Self {
+            token: self.token || other.token,
+            key: self.key || other.key,
+        }
+    }
+
+    pub fn is_empty(self) -> bool {
+        !self.token && !self.key
+    }
+}
+
+impl Credentials {
+    /// Takes the `kinds` of credential from a request, and refuses two of one kind.
+    pub fn read(
+        config: &Config,
+        headers: Headers,
+        query: &str,
+        kinds: Kinds,
+    ) -> Result<Self, Refusal> {
+        let mut credentials = Self::default();
+        if kinds.token {
+            credentials.token = Token::read(headers, query, config.claims_from)?;
+        }
+        if kinds.key {
+            credentials.key = api_key::read(&config.api_key, headers, query)?;
+        }
+        Ok(credentials)
+    }
+
+    pub fn caller<'a>(&'a self, config: &'a Config, verifier: &'a dyn Verifier) -> Caller<'a> {
+        Caller {
+            credentials: self,
+            config,
+            verifier,
+        }
+    }
+
+    /// Whether a rule needed claims, and the token that was sent gave none.
+    pub fn token_went_unverified(&self) -> bool {
+        self.token != Token::Absent && self.claims.get().is_some_and(Option::is_none)
+    }
+}
+
+impl<'a> Caller<'a> {
+    pub fn key(self) -> Option<&'a KeyDigest> {
+        self.credentials.key.as_ref()
+    }
+
+    pub fn claims(self) -> Option<&'a Claims> {
+        let claims = self.credentials.claims.get_or_init(|| {
+            match (self.config.claims_from, &self.credentials.token) {
+                // Istio strips the header once it has verified the token, so its absence says nothing.
+                (ClaimsFrom::JwtAuthn, _) => {
+                    self.verifier.verified_claims(&self.config.jwt_metadata_key)
+                }
+                (_, Token::Encoded(token)) => decode_payload(token),
+                (_, Token::Absent | Token::Opaque) => None,
+            }
+        });
+        claims.as_ref()
+    }
+
+    pub fn has_unverified_token(self) -> bool {
+        self.credentials.token != Token::Absent && self.claims().is_none()
+    }
+}

@@ -1,0 +1,78 @@
+//! The bearer token in the `Authorization` header.
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+
+use super::Claims;
+use crate::config::ClaimsFrom;
+use crate::headers::Headers;
+use crate::protocol::query_pairs;
+use crate::refusal::{Reason, Refusal};
+
+#[derive(Default, PartialEq)]
+pub(super) enum Token {
+    #[default]
+    Absent,
+    /// There is one, but it is not the router's to decode.
+    Opaque,
+    Encoded(Vec<u8>),
+}
+
+impl Token {
+    pub fn read(headers: Headers, query: &str, claims_from: ClaimsFrom) -> Result<Self, Refusal> {
+        let mut values = headers.all("authorization");
+        let Some(value) = values.next() else {
+            return Ok(Self::Absent);
+        };
+        // jwt_authn also takes a token from the query, and either could be the one it verified.
+        let is_also_in_query =
+            query_pairs(query).any(|(name, _)| name == b"access_token".as_slice());
+        if values.next().is_some() || is_joined(value) || is_also_in_query {
+            return Err(Reason::AmbiguousRequest
+                .because("the request has two tokens; send one Authorization header"));
+        }
+        // jwt_authn knows this prefix alone, and lets `bearer x` through unverified.
+        Ok(match value.strip_prefix(b"Bearer ") {
+            Some(token) if claims_from != ClaimsFrom::JwtAuthn => Self::Encoded(token.into()),
+            _ if has_scheme(value, b"bearer") => Self::Opaque,
+            _ => Self::Absent,
+        })
+    }
+}
+
+/// Reads a JWT's payload without checking its signature.
+pub fn decode_payload(token: &[u8]) -> Option<Claims> {
+    // jwt_authn cuts a token at the first other character, and would verify less than we read.
+    let is_in_token =
+        |byte: &u8| byte.is_ascii_alphanumeric() | matches!(byte, b'-' | b'_' | b'.' | b'=');
+    let mut dots = memchr::memchr_iter(b'.', token);
+    let (Some(first), Some(second), None) = (dots.next(), dots.next(), dots.next()) else {
+        return None;
+    };
+    if !token.iter().fold(true, |all, byte| all & is_in_token(byte)) {
+        return None;
+    }
+    let payload = token.get(first + 1..second)?;
+    let unpadded = payload
+        .strip_suffix(b"==")
+        .or(payload.strip_suffix(b"="))
+        .unwrap_or(payload);
+    Claims::from_json(&URL_SAFE_NO_PAD.decode(unpadded).ok()?)
+}
+
+/// Envoy joins repeated `Authorization` headers with commas. Schemes such as Digest have
+/// commas of their own, but those are followed by `name=value`.
+fn is_joined(value: &[u8]) -> bool {
+    let is_single_word_scheme =
+        |part: &[u8]| has_scheme(part, b"bearer") || has_scheme(part, b"basic");
+    memchr::memchr(b',', value).is_some()
+        && value.split(|byte| *byte == b',').any(is_single_word_scheme)
+}
+
+fn has_scheme(value: &[u8], scheme: &[u8]) -> bool {
+    let first_word = value
+        .trim_ascii_start()
+        .split(u8::is_ascii_whitespace)
+        .next();
+    first_word.is_some_and(|word| word.eq_ignore_ascii_case(scheme))
+}

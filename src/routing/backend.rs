@@ -1,0 +1,178 @@
+//! What the file as a whole says about one agent's backend, and the paths that it is sent.
+
+use std::rc::Rc;
+
+use foldhash::{HashMap, HashSet};
+
+use crate::config::{Agent, TenantDelivery, Tenants};
+use crate::protocol::{Binding, RestCall, Version, decode, encode_segment, has_dot_segment};
+use crate::refusal::{Reason, Refusal};
+
+/// A cluster with its upstream paths.
+pub struct Backend {
+    /// Whether another agent in one of its clusters has `tenants`, `match` or `allow`.
+    pub shares_guarded_cluster: bool,
+    /// By binding.
+    pub(super) served: [Served; 3],
+    /// Every `rest_path` in its cluster, decoded and in lower case.
+    rest_paths: Rc<HashSet<String>>,
+}
+
+/// Whom one binding of a backend serves, through all agents that lead to it.
+#[derive(Clone, Default)]
+pub(super) struct Served {
+    first_tenant: Option<Rc<str>>,
+    pub several_tenants: bool,
+    callers_without_tenant: bool,
+}
+
+impl Backend {
+    pub(super) fn of_all(agents: &[Agent]) -> Vec<Self> {
+        let mut served = HashMap::<_, Served>::default();
+        let mut guards = HashMap::<&str, usize>::default();
+        let mut rest_paths = HashMap::<&str, Rc<HashSet<String>>>::default();
+        for agent in agents {
+            for binding in Binding::ALL {
+                served
+                    .entry(address(agent, binding))
+                    .or_default()
+                    .add(&agent.tenants);
+            }
+            for cluster in agent.clusters() {
+                *guards.entry(cluster).or_default() += usize::from(is_guarded(agent));
+            }
+            Rc::make_mut(rest_paths.entry(&agent.cluster).or_default())
+                .insert(fold(&agent.upstream.rest_path));
+        }
+        let backends = agents.iter().map(|agent| Self {
+            shares_guarded_cluster: agent
+                .clusters()
+                .any(|cluster| guards[cluster] > usize::from(is_guarded(agent))),
+            served: Binding::ALL.map(|binding| served[&address(agent, binding)].clone()),
+            rest_paths: rest_paths[agent.cluster.as_str()].clone(),
+        });
+        backends.collect()
+    }
+
+    /// Whether only the protocol's own tenant field keeps this backend's callers apart.
+    pub fn needs_tenant_in_message(&self, agent: &Agent, binding: Binding) -> bool {
+        let served = &self.served[binding as usize];
+        agent.upstream.tenant == TenantDelivery::Protocol
+            && (served.several_tenants || served.callers_without_tenant)
+    }
+
+    /// The upstream path of an HTTP+JSON call, built from what was parsed.
+    pub fn rest_path(
+        &self,
+        agent: &Agent,
+        call: &RestCall,
+        tenant: Option<&str>,
+        declared: Version,
+    ) -> Result<String, Refusal> {
+        let upstream = &agent.upstream;
+        let tenant = tenant.filter(|_| upstream.tenant == TenantDelivery::Protocol);
+        let segment = tenant.map(encode_segment);
+        let mut path = rest_prefix(
+            agent,
+            segment.as_deref().filter(|_| {
+                call.version == Version::V1_0 || upstream.rest_path_after_tenant.is_some()
+            }),
+        );
+        let prefix_end = path.len();
+        call.write(&mut path);
+        // Where `rest_path` places the tenant, the call's own part of the path starts after it.
+        let (start, tenant_in_call) = match upstream.rest_path_after_tenant {
+            Some(_) => (prefix_end, None),
+            None => (
+                upstream.rest_path.len(),
+                tenant.filter(|_| call.version == Version::V1_0),
+            ),
+        };
+        let splits_placed_tenant = upstream.rest_path_after_tenant.is_some()
+            && tenant.is_some_and(|tenant| tenant.contains('/'));
+        let is_plain = call.is_only_reading(
+            path.get(start..).unwrap_or_default(),
+            tenant_in_call,
+            declared,
+        );
+        if !is_plain
+            || splits_placed_tenant
+            || has_dot_segment(path.as_bytes())
+            || self.enters_neighbour(agent, &path)
+        {
+            return Err(Reason::AmbiguousRequest.because(
+                "in a path, the backend could take this tenant or id for something else; use JSON-RPC or gRPC",
+            ));
+        }
+        Ok(path)
+    }
+
+    /// Whether the tenant spells the `rest_path` of another backend in the same cluster.
+    fn enters_neighbour(&self, agent: &Agent, path: &str) -> bool {
+        if self.rest_paths.len() == 1 {
+            return false;
+        }
+        let (own, path) = (fold(&agent.upstream.rest_path).len(), fold(path));
+        let mut prefixes = path
+            .match_indices('/')
+            .filter(|(end, _)| *end > own)
+            .filter_map(|(end, _)| path.get(..end));
+        prefixes.any(|prefix| self.rest_paths.contains(prefix))
+    }
+}
+
+/// `rest_path`, with the encoded tenant in its place or after it.
+pub fn rest_prefix(agent: &Agent, tenant: Option<&str>) -> String {
+    let before = agent.upstream.rest_path.as_str();
+    match (agent.upstream.rest_path_after_tenant.as_deref(), tenant) {
+        (None, None) => before.into(),
+        (None, Some(tenant)) => [before, "/", tenant].concat(),
+        (Some(after), Some(tenant)) => [before, tenant, after].concat(),
+        (Some(after), None) => [before, after]
+            .concat()
+            .replace("//", "/")
+            .trim_end_matches('/')
+            .into(),
+    }
+}
+
+impl Served {
+    fn add(&mut self, tenants: &Tenants) {
+        self.callers_without_tenant |= !tenants.names_some();
+        self.several_tenants |= *tenants == Tenants::Any;
+        for tenant in tenants.listed() {
+            if self.several_tenants {
+                break;
+            }
+            self.several_tenants =
+                *self.first_tenant.get_or_insert_with(|| tenant.name.clone()) != tenant.name;
+        }
+    }
+}
+
+/// What makes two agents lead to the same backend. Without `grpc_cluster` an agent shares none.
+fn address(agent: &Agent, binding: Binding) -> (Binding, &str, &str) {
+    match (binding, &agent.grpc_cluster) {
+        (Binding::JsonRpc, _) => (
+            binding,
+            &agent.cluster,
+            agent.upstream.jsonrpc_path.trim_end_matches('/'),
+        ),
+        (Binding::Rest, _) => (
+            binding,
+            &agent.cluster,
+            agent.upstream.rest_path.trim_end_matches('/'),
+        ),
+        (Binding::Grpc, Some(cluster)) => (binding, cluster, ""),
+        (Binding::Grpc, None) => (binding, "", &agent.name),
+    }
+}
+
+fn is_guarded(agent: &Agent) -> bool {
+    agent.tenants != Tenants::Unstated || !agent.matches.is_empty() || agent.allow_rules().is_some()
+}
+
+/// A path as the most lenient server would read it.
+fn fold(path: &str) -> String {
+    decode(path).unwrap_or_default().to_ascii_lowercase()
+}

@@ -1,0 +1,137 @@
+//! The router file compiled into look-up tables, and the decision that they serve.
+//!
+//! `sites` finds a request's mount, `roster` the agents there that serve its tenant, and
+//! `select` the one that its credentials pick. `checks` holds the errors between agents.
+
+mod backend;
+mod checks;
+mod roster;
+mod rules;
+mod select;
+mod sites;
+mod warnings;
+
+use std::rc::Rc;
+
+use foldhash::HashMap;
+
+pub use backend::{Backend, rest_prefix};
+pub use roster::Roster;
+pub use rules::{Ask, Failure, check_rule};
+pub use sites::{Mount, Place};
+
+use crate::config::{Agent, Config, KeyDigest, Node, Problem, Problems};
+use crate::protocol::encode_segment;
+use rules::RuleSet;
+use sites::Sites;
+
+/// An agent's position in the file.
+pub type AgentId = usize;
+
+/// A valid router file, indexed so that no request walks its agents, tenants or keys.
+pub struct Router {
+    pub config: Config,
+    sites: Sites,
+    /// By agent, as is `access`.
+    backends: Vec<Backend>,
+    access: Vec<Option<RuleSet>>,
+    /// The agents whose rules list each key, in order.
+    key_holders: HashMap<KeyDigest, Vec<AgentId>>,
+}
+
+impl Router {
+    /// Gives every problem in the file, or a router.
+    pub fn load(file: &Node) -> Result<Self, Vec<Problem>> {
+        let problems = Problems::default();
+        let router = Config::read(file, &problems).map(Self::compile);
+        if let Some(router) = &router {
+            checks::run(router, &problems);
+        }
+        router
+            .filter(|_| problems.count() == 0)
+            .ok_or_else(|| problems.into_vec())
+    }
+
+    /// Loads the filter's plugin configuration.
+    pub fn from_json(json: &[u8]) -> Result<Self, Vec<Problem>> {
+        Self::load(&Node::from_json(json).map_err(|problem| vec![problem])?)
+    }
+
+    /// What is legal but unwise.
+    pub fn warnings(&self) -> Vec<Problem> {
+        warnings::find(self)
+    }
+
+    pub fn mounts(&self) -> &[Rc<Mount>] {
+        &self.sites.mounts
+    }
+
+    /// What answers a path on this host, which is an authority as the request has it.
+    pub fn locate(&self, authority: &str, path: &str) -> Option<Place<'_>> {
+        self.sites.locate(authority, path)
+    }
+
+    /// The HTTP mounts that requests to this host can reach.
+    pub fn mounts_on(&self, authority: &str) -> impl Iterator<Item = &Rc<Mount>> {
+        self.sites.reachable(authority)
+    }
+
+    pub fn agent(&self, id: AgentId) -> &Agent {
+        &self.config.agents[id]
+    }
+
+    pub fn backend(&self, id: AgentId) -> &Backend {
+        &self.backends[id]
+    }
+
+    /// The path that a client is given for an agent and tenant. Its card is under it.
+    ///
+    /// It ends in a slash, since the JavaScript client drops a last segment that has none.
+    pub fn base_path(&self, id: AgentId, tenant: Option<&str>) -> String {
+        let agent = self.agent(id);
+        let name = (!agent.matches.is_empty()).then_some(agent.name.as_str());
+        name.into_iter()
+            .chain(tenant)
+            .fold(format!("{}/", agent.path), |path, part| {
+                path + &encode_segment(part) + "/"
+            })
+    }
+
+    /// The origin that an agent advertises in place of the request's, if any.
+    pub fn public_url(&self, id: AgentId) -> Option<&str> {
+        self.agent(id)
+            .public_url
+            .as_deref()
+            .or(self.config.public_url.as_deref())
+    }
+
+    fn compile(config: Config) -> Self {
+        let agents = &config.agents;
+        let mut key_holders = HashMap::<_, Vec<_>>::default();
+        for (id, agent) in agents.iter().enumerate() {
+            for key in agent
+                .rules()
+                .flat_map(|rule| rule.api_keys.iter().flatten())
+            {
+                key_holders.entry(*key).or_default().push(id);
+            }
+        }
+        let backends = Backend::of_all(agents);
+        let access = agents.iter().enumerate().map(|(id, agent)| {
+            Some(RuleSet::new(
+                agent
+                    .allow_rules()?
+                    .iter()
+                    .map(|rule| (id, rule.clone()))
+                    .collect(),
+            ))
+        });
+        Self {
+            sites: Sites::new(agents, &backends),
+            access: access.collect(),
+            backends,
+            key_holders,
+            config,
+        }
+    }
+}

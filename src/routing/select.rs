@@ -1,0 +1,146 @@
+//! The decision: tenant, then credential, then access.
+
+use super::roster::Group;
+use super::{AgentId, Ask, Roster, Router, check_rule};
+use crate::config::KeyDigest;
+use crate::credentials::{Caller, Kinds};
+use crate::refusal::{Reason, Refusal};
+
+impl Router {
+    /// The agent that takes a call.
+    pub fn select(&self, roster: &Roster, ask: Ask) -> Result<AgentId, Refusal> {
+        let id = self.pick(roster, ask)?;
+        self.admit(roster, id, ask)
+    }
+
+    /// The agent whose card answers. `named` is the one that the URL names, if it does.
+    pub fn select_card(
+        &self,
+        roster: &Roster,
+        named: Option<AgentId>,
+        ask: Ask,
+    ) -> Result<AgentId, Refusal> {
+        let id = match named {
+            Some(id) if roster.serves(id, ask.tenant) => id,
+            Some(_) => return Err(self.no_such_tenant(roster, ask)),
+            None => self.pick(roster, ask)?,
+        };
+        let agent = self.agent(id);
+        if !agent.private_card {
+            return Ok(id);
+        }
+        if !agent.matches.is_empty()
+            && !agent
+                .matches
+                .iter()
+                .any(|rule| check_rule(rule, ask).is_ok())
+        {
+            return Err(self.deny(roster, roster.kinds, ask.caller));
+        }
+        self.admit(roster, id, ask)
+    }
+
+    /// Steps 3 and 4 of the decision: the agent, before its `allow` is asked.
+    pub fn pick(&self, roster: &Roster, ask: Ask) -> Result<AgentId, Refusal> {
+        let group = roster
+            .group(ask.tenant)
+            .ok_or_else(|| self.no_such_tenant(roster, ask))?;
+        if let Some(id) = group.matches.first(ask) {
+            return Ok(id);
+        }
+        // A revoked key or a forged token must not send a message on to the fallback agent.
+        let kinds = group.matches.kinds;
+        let key = ask.caller.key().filter(|_| kinds.key);
+        let is_invalid = (kinds.token && ask.caller.has_unverified_token())
+            || key.is_some_and(|key| !self.is_known(key));
+        if is_invalid && !roster.hides_tenants {
+            return Err(self.unauthenticated(kinds));
+        }
+        let may_fall_back = !is_invalid && key.is_none_or(|key| self.is_known_to(group, key));
+        group
+            .fallback
+            .filter(|_| may_fall_back)
+            .ok_or_else(|| self.deny(roster, kinds, ask.caller))
+    }
+
+    fn admit(&self, roster: &Roster, id: AgentId, ask: Ask) -> Result<AgentId, Refusal> {
+        match &self.access[id] {
+            Some(rules) => rules
+                .first(ask)
+                .ok_or_else(|| self.deny(roster, rules.kinds, ask.caller)),
+            None => Ok(id),
+        }
+    }
+
+    /// The refusal for a tenant, or the lack of one, that no agent here takes.
+    pub fn no_such_tenant(&self, roster: &Roster, ask: Ask) -> Refusal {
+        match ask.tenant {
+            None => Reason::TenantRequired.because(
+                "this request needs a tenant; send the one in the Agent Card's interface. \
+                 Each tenant's card is under the URL that ends in its name",
+            ),
+            Some(_) if roster.hides_tenants => {
+                Refusal { true_reason: Reason::UnknownTenant, ..self.deny(roster, roster.kinds, ask.caller) }
+            }
+            Some(_) => Reason::UnknownTenant.because(
+                "no agent here serves this tenant; send the tenant of the Agent Card's interface, or none if it has none",
+            ),
+        }
+    }
+
+    fn deny(&self, roster: &Roster, kinds: Kinds, caller: Caller) -> Refusal {
+        // Where tenants are hidden, nothing in the reply may depend on which one was asked for.
+        let kinds = if roster.hides_tenants {
+            roster.kinds
+        } else {
+            kinds
+        };
+        let kinds = if kinds.is_empty() { Kinds::BOTH } else { kinds };
+        let has_valid_key = kinds.key && caller.key().is_some_and(|key| self.is_known(key));
+        if has_valid_key || (kinds.token && caller.claims().is_some()) {
+            return Reason::Forbidden.because(
+                "these credentials do not allow this call; check the tenant, or ask the operator for access",
+            );
+        }
+        self.unauthenticated(kinds)
+    }
+
+    fn unauthenticated(&self, kinds: Kinds) -> Refusal {
+        let (place, name) = (self.config.api_key.place.name(), &self.config.api_key.name);
+        let token = kinds.token.then(|| {
+            (
+                "a valid bearer token".to_owned(),
+                r#"Bearer realm="a2a""#.to_owned(),
+            )
+        });
+        let key = kinds.key.then(|| {
+            (
+                format!("a valid API key in the {place} `{name}`"),
+                format!(r#"ApiKey realm="a2a", in="{place}", name="{name}""#),
+            )
+        });
+        let (ways, challenges): (Vec<_>, Vec<_>) = token.into_iter().chain(key).unzip();
+        let message = format!(
+            "the request has no credential that is accepted here; send {}",
+            ways.join(" or ")
+        );
+        Refusal {
+            challenge: Some(challenges.join(", ")),
+            ..Reason::Unauthenticated.because(message)
+        }
+    }
+
+    fn is_known(&self, key: &KeyDigest) -> bool {
+        self.key_holders.contains_key(key)
+    }
+
+    fn is_known_to(&self, group: &Group, key: &KeyDigest) -> bool {
+        let holders = self.key_holders.get(key).map_or(&[][..], Vec::as_slice);
+        let (few, many) = if holders.len() < group.agents.len() {
+            (holders, &*group.agents)
+        } else {
+            (&*group.agents, holders)
+        };
+        few.iter().any(|id| many.binary_search(id).is_ok())
+    }
+}
