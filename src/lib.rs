@@ -14,7 +14,10 @@ pub mod body;
 pub mod cards;
 pub mod config;
 pub mod credentials;
+pub mod exchange;
 pub mod headers;
+#[cfg(target_os = "wasi")]
+mod host;
 pub mod limits;
 mod protobuf;
 pub mod protocol;

@@ -4,6 +4,7 @@
 //! encodings, and `reply` wraps a fetched card in an HTTP response.
 
 mod address;
+pub mod catalog;
 mod grpc;
 mod interface;
 mod json;

@@ -108,6 +108,21 @@ impl ClaimRule {
             .map(move |template| template.replace(TENANT_VARIABLE, tenant))
     }
 
+    /// The tenants for which a value with `$tenant` would equal `text`.
+    pub fn tenants_in<'a>(&self, text: &'a str) -> impl Iterator<Item = &'a str> {
+        self.templates.iter().filter_map(move |template| {
+            let (start, uses) = (
+                template.find(TENANT_VARIABLE)?,
+                template.matches(TENANT_VARIABLE).count(),
+            );
+            let length =
+                (text.len() + uses * TENANT_VARIABLE.len()).checked_sub(template.len())? / uses;
+            let tenant = text.get(start..start + length)?;
+            (!tenant.is_empty() && template.replace(TENANT_VARIABLE, tenant) == text)
+                .then_some(tenant)
+        })
+    }
+
     /// OAuth packs several scopes into one string.
     pub fn is_space_separated(&self) -> bool {
         matches!(self.path.as_slice(), [name] if name == "scope" || name == "scp")

@@ -74,6 +74,24 @@ impl Operation {
         })
     }
 
+    /// What a JSON-RPC method means. One that A2A does not define is an extension's.
+    pub fn of_jsonrpc_method(method: &str) -> (Self, Version) {
+        let known = Self::methods(Binding::JsonRpc).find(|(name, ..)| *name == method);
+        known.map_or((Self::Other, Version::V1_0), |(_, operation, version)| {
+            (operation, version)
+        })
+    }
+
+    /// Whether a lenient server could take an unknown method for one of A2A's.
+    pub fn is_misspelled_jsonrpc_method(method: &str) -> bool {
+        // These two fold to ASCII letters.
+        let folded = method
+            .trim()
+            .replace('\u{17f}', "s")
+            .replace('\u{212a}', "k");
+        Self::methods(Binding::JsonRpc).any(|(name, ..)| name.eq_ignore_ascii_case(&folded))
+    }
+
     /// The number of the `tenant` field in the 1.0 protobuf request.
     pub fn tenant_field(self) -> u32 {
         match self {

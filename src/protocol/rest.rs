@@ -100,6 +100,13 @@ impl RestCall {
             .map(|reading| reading.route.operation)
     }
 
+    /// Whether this is an HTTP+JSON path at all, valid or not.
+    pub fn has_reading(method: &str, path: &str) -> bool {
+        readings(method, path, Version::V1_0, Case::Exact)
+            .next()
+            .is_some()
+    }
+
     /// Whether some backend would answer this path with an extended card.
     pub fn may_fetch_extended_card(method: &str, path: &str) -> bool {
         let is_card = |reading: Reading| reading.route.operation == Operation::GetExtendedAgentCard;

@@ -20,8 +20,9 @@ pub use roster::Roster;
 pub use rules::{Ask, Failure, check_rule};
 pub use sites::{Mount, Place};
 
-use crate::config::{Agent, Config, KeyDigest, Node, Problem, Problems};
-use crate::protocol::encode_segment;
+use crate::config::{Agent, Config, KeyDigest, Node, Problem, Problems, Rule};
+use crate::credentials::Kinds;
+use crate::protocol::{encode_segment, host_name};
 use rules::RuleSet;
 use sites::Sites;
 
@@ -32,9 +33,10 @@ pub type AgentId = usize;
 pub struct Router {
     pub config: Config,
     sites: Sites,
-    /// By agent, as is `access`.
+    /// By agent, as are the next two.
     backends: Vec<Backend>,
     access: Vec<Option<RuleSet>>,
+    credential_kinds: Vec<[Vec<Kinds>; 2]>,
     /// The agents whose rules list each key, in order.
     key_holders: HashMap<KeyDigest, Vec<AgentId>>,
 }
@@ -69,6 +71,16 @@ impl Router {
     /// What answers a path on this host, which is an authority as the request has it.
     pub fn locate(&self, authority: &str, path: &str) -> Option<Place<'_>> {
         self.sites.locate(authority, path)
+    }
+
+    /// The mount that takes gRPC calls to this host.
+    pub fn grpc_mount(&self, authority: &str) -> Option<&Rc<Mount>> {
+        self.sites.grpc(&host_name(authority))
+    }
+
+    /// For `match` and for `allow`, the distinct sets of credentials that a rule looks at.
+    pub fn credential_kinds(&self, id: AgentId) -> &[Vec<Kinds>; 2] {
+        &self.credential_kinds[id]
     }
 
     /// The HTTP mounts that requests to this host can reach.
@@ -129,9 +141,30 @@ impl Router {
         Self {
             sites: Sites::new(agents, &backends),
             access: access.collect(),
+            credential_kinds: agents
+                .iter()
+                .map(|agent| {
+                    [&agent.matches, agent.allow_rules().unwrap_or_default()].map(distinct_kinds)
+                })
+                .collect(),
             backends,
             key_holders,
             config,
         }
     }
+}
+
+/// No rules ask for no credential.
+fn distinct_kinds(rules: &[Rc<Rule>]) -> Vec<Kinds> {
+    let mut distinct = Vec::new();
+    for kinds in rules
+        .iter()
+        .map(|rule| Kinds::of(rule))
+        .chain(rules.is_empty().then(Kinds::default))
+    {
+        if !distinct.contains(&kinds) {
+            distinct.push(kinds);
+        }
+    }
+    distinct
 }

@@ -80,6 +80,12 @@ impl Roster {
         self.group(tenant).is_some_and(|group| group.has(id))
     }
 
+    /// Whether credentials choose among the agents for this tenant.
+    pub fn picks_by_credential(&self, tenant: Option<&str>) -> bool {
+        self.group(tenant)
+            .is_some_and(|group| !group.matches.rules.is_empty())
+    }
+
     /// An exact tenant beats `any`, and no tenant falls back to an agent without tenants.
     pub(super) fn group(&self, tenant: Option<&str>) -> Option<&Group> {
         match tenant {

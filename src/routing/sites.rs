@@ -81,7 +81,7 @@ impl Sites {
         let is_grpc = Version::ALL
             .iter()
             .any(|version| path.starts_with(version.grpc_prefix()));
-        if is_grpc && let Some(mount) = self.serving(&host).find_map(|site| site.grpc.as_ref()) {
+        if is_grpc && let Some(mount) = self.grpc(&host) {
             return Some(Place::Mount(mount));
         }
         self.serving(&host).find_map(|site| match &site.root_card {
@@ -90,6 +90,10 @@ impl Sites {
             }
             _ => self.longest_prefix(site, path).map(Place::Mount),
         })
+    }
+
+    pub fn grpc(&self, host: &str) -> Option<&Rc<Mount>> {
+        self.serving(host).find_map(|site| site.grpc.as_ref())
     }
 
     pub fn reachable(&self, authority: &str) -> impl Iterator<Item = &Rc<Mount>> {

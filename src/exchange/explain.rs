@@ -1,0 +1,134 @@
+//! Why a request went where it did. This walks the mount's agents, so the filter never asks.
+
+use std::rc::Rc;
+
+use super::{Call, Exchange, Host, TenantSource};
+use crate::config::{Agent, Rule, Tenants};
+use crate::protocol::{Binding, Version};
+use crate::routing::{AgentId, Ask, Failure, Mount, check_rule};
+
+pub struct Explanation<'a> {
+    /// `None` if the request is outside every mount.
+    pub mount: Option<&'a Mount>,
+    pub binding: Binding,
+    pub version: Version,
+    pub call: Call,
+    pub tenant: Option<(&'a str, TenantSource)>,
+    /// The agent that the request was given to.
+    pub agent: Option<&'a Agent>,
+    /// Every agent on the mount, in file order.
+    pub verdicts: Vec<(&'a Agent, Verdict)>,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Verdict {
+    Chosen,
+    PassedOver(String),
+    /// It was picked, and its `allow` kept the caller out.
+    Denied(String),
+}
+
+impl Exchange {
+    pub fn explain<'a>(&'a self, host: &dyn Host) -> Explanation<'a> {
+        let mount = self.mount.as_deref();
+        let verdicts = mount.map(|mount| {
+            let ask = self.ask(host);
+            let picked = self
+                .agent
+                .or_else(|| self.router.pick(&mount.roster, ask).ok());
+            let verdict = |id: &AgentId| {
+                (
+                    self.router.agent(*id),
+                    self.verdict(mount, *id, picked, ask),
+                )
+            };
+            mount.roster.agents.iter().map(verdict).collect()
+        });
+        Explanation {
+            mount,
+            binding: self.binding,
+            version: self.version,
+            call: self.call,
+            tenant: self
+                .tenant
+                .as_ref()
+                .map(|(tenant, source)| (tenant.as_str(), *source)),
+            agent: self.agent.map(|id| self.router.agent(id)),
+            verdicts: verdicts.unwrap_or_default(),
+        }
+    }
+
+    fn verdict(&self, mount: &Mount, id: AgentId, picked: Option<AgentId>, ask: Ask) -> Verdict {
+        let agent = self.router.agent(id);
+        if self.agent == Some(id) {
+            return Verdict::Chosen;
+        }
+        if picked == Some(id) {
+            return match agent
+                .allow_rules()
+                .and_then(|rules| why_none_holds(rules, ask))
+            {
+                Some(why) => Verdict::Denied(format!("`allow` does not hold: {why}")),
+                None => {
+                    Verdict::PassedOver("the request was refused before an agent was chosen".into())
+                }
+            };
+        }
+        Verdict::PassedOver(if !mount.roster.serves(id, ask.tenant) {
+            why_not_its_tenant(agent, ask.tenant).into()
+        } else if let Some(why) =
+            why_none_holds(&agent.matches, ask).filter(|_| !agent.matches.is_empty())
+        {
+            format!("`match` does not hold: {why}")
+        } else if let Some(picked) = picked {
+            format!("{:?} was picked first", self.router.agent(picked).name)
+        } else {
+            "a credential that is not valid here never falls back to an agent without `match`"
+                .into()
+        })
+    }
+}
+
+fn why_not_its_tenant(agent: &Agent, tenant: Option<&str>) -> &'static str {
+    match (&agent.tenants, tenant) {
+        (_, None) => "it needs a tenant, and the request has none",
+        (Tenants::Any, _) => "another agent lists this tenant, which beats `any`",
+        (Tenants::Listed(_), _) => "it does not list this tenant",
+        (Tenants::None | Tenants::Unstated, _) => "it takes only requests without a tenant",
+    }
+}
+
+/// `None` if a rule holds.
+fn why_none_holds(rules: &[Rc<Rule>], ask: Ask) -> Option<String> {
+    const SHOWN: usize = 5;
+    let failures: Vec<_> = rules
+        .iter()
+        .map(|rule| check_rule(rule, ask).err())
+        .collect::<Option<_>>()?;
+    let mut reasons: Vec<_> = failures
+        .iter()
+        .take(SHOWN)
+        .map(|failure| describe(failure, ask))
+        .collect();
+    match failures.len() {
+        0 => reasons.push("it has no rules".into()),
+        count if count > SHOWN => reasons.push(format!("and {} more rules", count - SHOWN)),
+        _ => {}
+    }
+    Some(reasons.join("; "))
+}
+
+fn describe(failure: &Failure, ask: Ask) -> String {
+    match failure {
+        Failure::Operation => "the operation is not listed".into(),
+        Failure::Tenant => "the tenant is not listed".into(),
+        Failure::ApiKey if ask.caller.key().is_none() => "the request has no API key".into(),
+        Failure::ApiKey => "the API key is not listed".into(),
+        Failure::Claim(_) if ask.caller.claims().is_none() => {
+            "the request has no verified token".into()
+        }
+        Failure::Claim(claim) => {
+            format!("the claim {:?} is missing or has another value", claim.name)
+        }
+    }
+}
