@@ -23,3 +23,5 @@ mod protobuf;
 pub mod protocol;
 pub mod refusal;
 pub mod routing;
+#[cfg(test)]
+mod tests;

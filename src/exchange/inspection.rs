@@ -30,6 +30,8 @@ pub(super) struct Inspection {
     /// The chunk that completed the message, until the stream ends. Envoy's own buffer cannot
     /// keep it: a retry policy shares that buffer, and the backend would get bytes twice.
     withheld: Vec<u8>,
+    /// How much had been received by the end of that chunk.
+    completed_at: Option<u64>,
 }
 
 impl Inspection {
@@ -97,6 +99,7 @@ impl Inspection {
             is_released: false,
             is_finished: false,
             withheld: Vec::new(),
+            completed_at: None,
         })
     }
 
@@ -307,10 +310,8 @@ impl Exchange {
             return Ok(Action::Hold);
         }
         let swap = if must_wait && self.gets_a_last_chunk(inspection, host) {
-            if !inspection.withheld.is_empty()
-                && inspection.withheld.len() + chunk.len() > self.router.config.max_buffered_bytes
-                && !chunk.is_empty()
-            {
+            let completed_at = *inspection.completed_at.get_or_insert(inspection.received);
+            if inspection.received - completed_at > self.router.config.max_buffered_bytes as u64 {
                 return Err(self.too_large("the end of the request, after its message,"));
             }
             inspection.withheld.extend_from_slice(chunk);

@@ -130,17 +130,18 @@ impl RestCall {
         }
     }
 
-    /// Whether a backend that decodes `path` before it routes, or ignores letter case, can
-    /// find no other call in it. `path` is the encoded tenant, if it is sent, and then `write`'s.
+    /// Whether a backend can find no other call in `path`, even one that decodes it before it
+    /// routes, or ignores letter case. `path` is the encoded tenant, if any, and then `write`'s.
     pub fn is_only_reading(&self, path: &str, tenant: Option<&str>, declared: Version) -> bool {
-        let is_same = |reading: Reading| {
-            reading.route.operation == self.operation()
-                && reading.version == self.version
-                && reading.prefix.strip_prefix('/') == tenant
+        let has_no_other = |path: &str, tenant: Option<&str>| {
+            readings(self.route.method, path, declared, Case::Ignored).all(|reading| {
+                reading.route.operation == self.operation()
+                    && reading.version == self.version
+                    && reading.prefix.strip_prefix('/') == tenant
+            })
         };
-        decode(path).is_some_and(|path| {
-            readings(self.route.method, &path, declared, Case::Ignored).all(is_same)
-        })
+        has_no_other(path, tenant.map(encode_segment).as_deref())
+            && (!path.contains('%') || decode(path).is_some_and(|path| has_no_other(&path, tenant)))
     }
 }
 

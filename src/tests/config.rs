@@ -1,0 +1,192 @@
+use serde_json::{Value, json};
+
+use super::simulator::{digest, router};
+use crate::config::Value as Scalar;
+use crate::routing::Router;
+
+fn problems(file: &str) -> Vec<String> {
+    let problems = Router::from_json(file.as_bytes()).err().unwrap_or_default();
+    problems.iter().map(ToString::to_string).collect()
+}
+
+/// A valid agent with these keys added or replaced.
+fn agent(name: &str, keys: Value) -> Value {
+    let mut agent = json!({"name": name, "path": "/p"});
+    agent
+        .as_object_mut()
+        .unwrap()
+        .extend(keys.as_object().unwrap().clone());
+    agent
+}
+
+#[track_caller]
+fn assert_only_problem(file: &Value, expected: &str) {
+    let problems = problems(&file.to_string());
+    assert!(
+        problems.len() == 1 && problems[0].contains(expected),
+        "expected {expected:?} for {file}, got {problems:#?}"
+    );
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_bad_agent_key_is_named_with_its_fix() {
+    for (keys, expected) in [
+        (json!({"tenant": ["a"]}), r#"agent "a" has an unknown key "tenant"; did you mean `tenants`?"#),
+        (json!({"path": "billing"}), r#"agent "a": `path` cannot be "billing"; start it with a slash: /billing"#),
+        (json!({"path": "/b/*"}), "remove the `*`"),
+        (json!({"path": "/a/../b"}), "`..` segment"),
+        (json!({"path": "/a?x"}), "remove the query"),
+        (json!({"path": "/{tenant}"}), "only `upstream.rest_path`"),
+        (json!({"name": "a/b"}), "one segment"),
+        (json!({"cluster": "a\r\nb"}), "control character"),
+        (json!({"hosts": ["https://a.test"]}), "write an ASCII name"),
+        (json!({"hosts": []}), "`hosts` is empty"),
+        (json!({"tenants": "acme"}), "in brackets"),
+        (json!({"tenants": [""]}), "`tenants` is empty"),
+        (json!({"tenants": [null]}), "has no value"),
+        (json!({"tenants": ["x".repeat(1025)]}), "at most 1024 bytes"),
+        (json!({"allow": null}), "`allow` has no value"),
+        (json!({"allow": {}}), "would hold for everyone"),
+        (json!({"allow": "all"}), "must be `everyone`"),
+        (json!({"allow": {"claims": {}}}), "`allow.claims` is empty"),
+        (json!({"allow": {"operations": ["getTask"]}}), "did you mean `GetTask`?"),
+        (json!({"allow": {"claims": {"org": "$tenant"}}}), "add `tenants`"),
+        (json!({"allow": {"claims": {"scope": "a b"}}}), "has a space"),
+        (json!({"allow": {"claims": {"realm": {"role": "x"}}}}), "JSON Pointer"),
+        (json!({"match": []}), "nothing could pick"),
+        (json!({"match": {"operations": ["GetTask"]}}), "use one of: claims, api_keys"),
+        (json!({"card": "private"}), "everyone may call"),
+        (json!({"root_card": true, "tenants": "any"}), "at most one tenant"),
+        (json!({"public_url": "agents.test"}), "not an http or https URL"),
+        (json!({"upstream": {"rpc": "/"}}), r#"`upstream` has an unknown key "rpc""#),
+        (json!({"tenants": ["x"], "upstream": {"rest_path": "/{tenant}", "tenant": "header"}}), "drops the tenant"),
+        (json!({"tenants": ["x", "y"], "upstream": {"tenant": "ignored"}}), "serves several tenants"),
+        (json!({"tenants": "any", "upstream": {"tenant": "ignored"}}), "serves several tenants"),
+    ] {
+        assert_only_problem(&json!({"agents": [agent("a", keys)]}), expected);
+    }
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_bad_top_level_key_is_named_with_its_fix() {
+    let guarded = agent("a", json!({"allow": {"claims": {"aud": "a"}}}));
+    for (key, value, expected) in [
+        ("agents", json!([]), "at least one agent"),
+        ("agents", json!([{"path": "/p"}]), "agent number 1 has no `name`"),
+        ("deploy", json!({}), "would enforce none of it"),
+        ("claims_from", json!("jwt"), "use one of: jwt_authn"),
+        ("claims_from", json!("unverified_header"), "lets anyone forge them"),
+        ("api_key", json!({"header": "a", "query": "b"}), "exactly one place"),
+        ("api_key", json!({"header": "X-A2A-Cluster"}), "has another use"),
+        ("cluster_header", json!(":path"), "use only letters"),
+        ("cluster_header", json!("x-a2a-tenant"), "has another use"),
+        ("catalog", json!("yes"), "true or false"),
+        ("max_buffered_bytes", json!("16MiB"), "digits only"),
+    ] {
+        let mut file = json!({"agents": [guarded]});
+        file[key] = value;
+        assert_only_problem(&file, expected);
+    }
+}
+
+#[test]
+#[rustfmt::skip]
+fn agents_that_clash_are_both_named() {
+    let by = |aud| json!({"claims": {"aud": aud}});
+    for (first, second, expected) in [
+        (json!({}), json!({"name": "a", "path": "/q"}), r#"two agents have the `name` "a""#),
+        (json!({}), json!({"path": "/p/"}), r#"agents "a" and "b" both serve requests without a tenant at /p"#),
+        (json!({}), json!({"tenants": "none"}), "both serve requests without a tenant"),
+        (json!({"tenants": "any"}), json!({"tenants": "any"}), "both serve any tenant"),
+        (json!({"tenants": ["x", "y"]}), json!({"tenants": ["y"]}), r#"both serve tenant "y" at /p"#),
+        (json!({"hosts": ["A.test:80"]}), json!({"hosts": ["b.test", "a.test."]}), "at a.test/p"),
+        (json!({"match": by("x")}), json!({"match": [by("x")]}), "with the same `match`"),
+        (json!({"grpc_cluster": "g"}), json!({"path": "/q", "grpc_cluster": "h"}), "gRPC URLs have no path"),
+        (json!({"match": by("x")}), json!({"tenants": ["a"]}), "named like a tenant"),
+        (json!({"root_card": true}), json!({"path": "/q", "root_card": true}), "both have `root_card`"),
+        (json!({"tenants": ["x"], "allow": by("x")}), json!({"tenants": ["y"]}), "shares the mount /p"),
+        (json!({"allow": by("x")}), json!({"path": "/q", "cluster": "a"}), r#"shares the cluster "a""#),
+        (json!({"match": by("x")}), json!({"path": "/q", "grpc_cluster": "a"}), "which has `match`"),
+        (json!({"tenants": ["x"], "upstream": {"tenant": "ignored"}}), json!({"tenants": ["y"], "cluster": "a"}), "serves several tenants"),
+    ] {
+        assert_only_problem(&json!({"agents": [agent("a", first), agent("b", second)]}), expected);
+    }
+}
+
+#[test]
+fn every_problem_comes_at_once() {
+    let agents = [
+        agent("a", json!({"path": "x", "card": "secret"})),
+        agent("b", json!({})),
+        agent("c", json!({})),
+    ];
+    assert_eq!(
+        problems(&json!({"agents": agents, "catalogue": true}).to_string()).len(),
+        4
+    );
+}
+
+#[test]
+fn what_is_not_one_json_object_is_rejected() {
+    for (file, expected) in [
+        ("", "not JSON"),
+        ("agents:\n- name: a", "not JSON"),
+        ("[]", "the file must be a mapping"),
+        (&("[".repeat(100) + &"]".repeat(100)), "nested too deeply"),
+        (
+            r#"{"agents": [{"name": "a", "path": "/a", "path": "/b"}]}"#,
+            r#"has the key "path" twice"#,
+        ),
+    ] {
+        assert!(problems(file)[0].contains(expected), "{file}");
+    }
+}
+
+#[test]
+fn a_key_written_in_place_of_its_digest_is_not_repeated() {
+    let problems = problems(
+        &json!({"agents": [agent("a", json!({"match": {"api_keys": ["s3cret"]}}))]}).to_string(),
+    );
+    assert!(problems[0].contains("list digests") && !problems[0].contains("s3cret"));
+}
+
+#[test]
+fn unquoted_scalars_are_numbers_only_if_they_print_back_the_same() {
+    for text in ["7", "-3", "1.5"] {
+        assert_eq!(Scalar::unquoted(text), Scalar::Number(text.into()));
+    }
+    for text in [
+        "007",
+        "1.10",
+        "1e3",
+        "0x1F",
+        "+1",
+        "12345678901234567890",
+        "NaN",
+        "inf",
+        "no",
+    ] {
+        assert_eq!(Scalar::unquoted(text), Scalar::Text(text.into()));
+    }
+}
+
+#[test]
+#[rustfmt::skip]
+fn what_is_unwise_gets_a_warning() {
+    let key = json!([digest("k")]);
+    for (agents, expected) in [
+        (json!([agent("a", json!({"tenants": ["tasks"]}))]), "part of an HTTP+JSON path"),
+        (json!([agent("a", json!({"tenants": ["v1"]}))]), "part of an HTTP+JSON path"),
+        (json!([agent("a", json!({"tenants": ["a/b"]}))]), "has a slash"),
+        (json!([agent("a", json!({"tenants": ["any"]}))]), "only a name"),
+        (json!([agent("a", json!({"tenants": []}))]), "gets no requests"),
+        (json!([agent("a", json!({"tenants": ["x"]})), agent("b", json!({"path": "/p/x"}))]), "taken by the mount /p/x"),
+        (json!([agent("a", json!({"match": {"api_keys": key}})), agent("b", json!({"match": {"api_keys": key, "claims": {"aud": "b"}}}))]), "wider `match`"),
+    ] {
+        let warnings = router(json!({"agents": agents})).warnings();
+        assert!(warnings.len() == 1 && warnings[0].message.contains(expected), "{expected}: {warnings:?}");
+    }
+    assert_eq!(router(json!({"agents": [agent("a", json!({"tenants": ["acme"]}))]})).warnings(), []);
+}

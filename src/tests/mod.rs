@@ -1,0 +1,7 @@
+//! The core as a whole, driven through a simulated host: this file, this request, this outcome.
+
+mod config;
+mod decision;
+mod paths;
+mod simulator;
+mod streaming;
