@@ -1,3 +1,18 @@
 //! The built module in a real Envoy. Run `make test-e2e`, or `make test-e2e ONLY=tenants`.
 
+mod bodies;
+mod config;
+mod credentials;
+mod example;
 mod harness;
+mod headers;
+mod holding;
+mod operations;
+mod python_client;
+mod recorded;
+mod refusals;
+mod streams;
+mod tenants;
+mod uploads;
+mod urls;
+mod views;

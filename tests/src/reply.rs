@@ -9,7 +9,7 @@ use hyper::body::Incoming;
 use serde_json::Value;
 
 use crate::backend::CLUSTER_HEADER;
-use crate::{Received, patiently};
+use crate::{Ending, Received, patiently};
 
 /// A complete response.
 pub struct Reply {
@@ -27,7 +27,15 @@ impl Reply {
     /// One word for a table: the refusal's reason, or else the cluster of the recording backend
     /// that answered, or else the status, as in `HTTP 404`.
     pub fn outcome(&self) -> String {
-        let named = self.refusal().or(self.header(CLUSTER_HEADER));
+        // A rewritten card keeps few of the backend's headers.
+        let whole = self
+            .received
+            .as_ref()
+            .filter(|it| it.ending == Ending::Whole && self.status == 200);
+        let cluster = self
+            .header(CLUSTER_HEADER)
+            .or(whole.map(|it| it.cluster.as_str()));
+        let named = self.refusal().or(cluster);
         named.map_or(format!("HTTP {}", self.status), str::to_owned)
     }
 

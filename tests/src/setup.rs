@@ -244,7 +244,8 @@ impl Setup {
 
 fn cluster(name: &str, address: SocketAddr, grpc: bool) -> Value {
     let protocol = match grpc {
-        true => json!({"http2_protocol_options": {}}),
+        // With 16 MiB windows on both sides, Envoy alone takes 40 MiB for one large upload.
+        true => json!({"http2_protocol_options": {"initial_stream_window_size": 1 << 20}}),
         false => json!({"http_protocol_options": {"enable_trailers": true}}),
     };
     let options = typed(

@@ -1,0 +1,86 @@
+//! Large bodies pass through Envoy's default buffer in flat memory.
+
+use std::time::Duration;
+
+use a2a_router_tests::Binding::{Grpc, JsonRpc, Rest};
+use a2a_router_tests::{Http, Request, Setup};
+
+const MIB: usize = 1 << 20;
+
+const ROUTER: &str = "
+agents:
+  - {name: acme, path: /a2a, tenants: [acme], grpc_cluster: acme-grpc}
+  - {name: plain, path: /a2a, grpc_cluster: plain-grpc}";
+
+#[cfg(target_os = "linux")]
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn an_upload_of_128_mib_takes_under_32_mib() {
+    let text = "0123456789abcdef".repeat(128 * MIB / 16);
+    for (binding, http, tenant, cluster) in [
+        (JsonRpc, Http::V1, Some("acme"), "acme"),
+        (JsonRpc, Http::V2, Some("acme"), "acme"),
+        (JsonRpc, Http::V1, None, "plain"),
+        (JsonRpc, Http::V2, None, "plain"),
+        (Rest, Http::V1, Some("acme"), "acme"),
+        (Rest, Http::V2, None, "plain"),
+        (Grpc, Http::V2, Some("acme"), "acme-grpc"),
+        (Grpc, Http::V2, None, "plain-grpc"),
+    ] {
+        // A new Envoy, so that no upload can reuse what an earlier one freed.
+        let gateway = Setup::new(ROUTER).start().await;
+        gateway
+            .expect([(Request::message(binding, "/a2a", tenant), cluster)])
+            .await;
+        let request =
+            Request::message_saying(binding, "/a2a", tenant, &text).in_chunks_of(64 << 10);
+
+        let before = gateway.envoy.memory();
+        let mut peak = before;
+        let mut upload = std::pin::pin!(gateway.send_over(http, &request));
+        let reply = loop {
+            let result = tokio::time::timeout(Duration::from_millis(5), &mut upload).await;
+            peak = peak.max(gateway.envoy.memory());
+            if let Ok(reply) = result {
+                break reply;
+            }
+        };
+
+        let grown = (peak - before) as f64 / MIB as f64;
+        let row = format!("{binding:?} over {http:?} with tenant {tenant:?}: {grown:.1} MiB more");
+        println!("{row}");
+        assert_eq!(reply.outcome(), cluster, "{row}: {reply:?}");
+        assert!(grown < 32.0, "{row}");
+    }
+}
+
+#[tokio::test]
+async fn a_late_tenant_is_found_as_far_in_as_the_buffers_allow() {
+    let late_tenant = |size| {
+        let params = format!(
+            r#"{{"message":{{"parts":[{{"text":"{}"}}]}},"tenant":"acme"}}"#,
+            "x".repeat(size)
+        );
+        let call =
+            format!(r#"{{"jsonrpc":"2.0","id":1,"method":"SendMessage","params":{params}}}"#);
+        Request::post("/a2a", call).in_chunks_of(64 << 10)
+    };
+    let gateway = Setup::new(ROUTER).start().await;
+    // The long one has gone to the agent without tenants by the time its tenant shows.
+    gateway
+        .expect([
+            (late_tenant(MIB * 2 / 5), "acme"),
+            (late_tenant(8 * MIB), "AMBIGUOUS_REQUEST"),
+        ])
+        .await;
+
+    let mut raised = Setup {
+        buffer_limit: Some(16 * MIB),
+        ..Setup::new(ROUTER)
+    };
+    raised.router["max_buffered_bytes"] = (16 * MIB).into();
+    raised
+        .start()
+        .await
+        .expect([(late_tenant(8 * MIB), "acme")])
+        .await;
+}
