@@ -8,7 +8,8 @@ use a2a_router::config::Problem;
 use anstyle::{AnsiColor, Style};
 
 pub const BAD: Style = AnsiColor::Red.on_default().bold();
-pub const UNWISE: Style = AnsiColor::Yellow.on_default().bold();
+pub const GOOD: Style = AnsiColor::Green.on_default().bold();
+const UNWISE: Style = AnsiColor::Yellow.on_default().bold();
 
 /// Why a command stops, ready to print.
 #[derive(Debug)]
@@ -69,4 +70,9 @@ fn entries(style: Style, label: &str, path: &Path, mut problems: Vec<Problem>) -
 fn entry(style: Style, label: &str, message: &str, fix: &str) -> String {
     let fix: String = fix.lines().map(|line| format!("  {line}\n")).collect();
     format!("{style}{label}:{style:#} {message}\n{fix}")
+}
+
+/// `1 agent`, `2 agents`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

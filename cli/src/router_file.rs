@@ -1,36 +1,64 @@
 //! A router file that has passed every check.
 
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
-use a2a_router::config::{Field, Node, Problems, Value};
+use a2a_router::config::{Config, Field, Node, Problems, Value};
+use a2a_router::routing::Router;
 use serde_json::Value as Json;
 
 use crate::deploy::Deploy;
 use crate::document;
-use crate::report::Failure;
+use crate::report::{self, Failure};
 
 pub struct RouterFile {
     pub path: PathBuf,
+    pub router: Rc<Router>,
     pub deploy: Deploy,
+    pub warning_count: usize,
     /// The file without `deploy`.
     plugin: Node,
 }
 
 impl RouterFile {
+    /// Reads the file, and prints its warnings.
     pub fn load(path: &Path) -> Result<Self, Failure> {
-        Self::parse(path, &document::read_text(path)?)
+        Self::read(path, false)
     }
 
-    pub fn parse(path: &Path, text: &str) -> Result<Self, Failure> {
-        let mut plugin = document::parse(path, text)?;
+    /// Also insists on all that a complete Envoy config needs.
+    pub fn load_for_envoy(path: &Path) -> Result<Self, Failure> {
+        Self::read(path, true)
+    }
+
+    fn read(path: &Path, is_for_envoy: bool) -> Result<Self, Failure> {
+        let mut plugin = document::read(path)?;
         let problems = Problems::default();
         let deploy = take_deploy(&mut plugin, path, &problems);
-        if problems.count() > 0 {
-            return Err(Failure::in_file(path, problems.into_vec()));
+        let router = Router::load(&plugin);
+        match &router {
+            Ok(router) => deploy.check(&router.config, is_for_envoy, &problems),
+            // The agents that are sound can still be compared with `deploy`.
+            Err(_) => {
+                if let Some(config) = Config::read(&plugin, &Problems::default()) {
+                    deploy.check_agents(&config, is_for_envoy, &problems);
+                }
+            }
         }
+        let problems = problems.into_vec();
+        let router = match router {
+            Ok(router) if problems.is_empty() => router,
+            Ok(_) => return Err(Failure::in_file(path, problems)),
+            Err(others) => return Err(Failure::in_file(path, [others, problems].concat())),
+        };
+        let warnings = [router.warnings(), deploy.warnings(&router.config)].concat();
+        let warning_count = warnings.len();
+        report::warn(path, warnings);
         Ok(Self {
             path: path.into(),
+            router: router.into(),
             deploy,
+            warning_count,
             plugin,
         })
     }

@@ -72,7 +72,7 @@ pub enum KeyPlace {
 impl Config {
     /// Reads as much as is valid. Agents with problems are left out, so that checks between
     /// agents can still run. The result is fit to serve only if `problems` gained nothing.
-    pub(crate) fn read(node: &Node, problems: &Problems) -> Option<Self> {
+    pub fn read(node: &Node, problems: &Problems) -> Option<Self> {
         let root = Field::root(node, problems);
         let fields = root.fields(&[KEYS, &["deploy"]].concat())?;
         fields.read("deploy", |deploy| {

@@ -1,24 +1,26 @@
 //! The `deploy` section: what Envoy needs to know, and the filter does not.
 
-mod cluster;
-mod issuer;
-mod rate_limit;
+pub mod cluster;
+mod fit;
+pub mod issuer;
+pub mod rate_limit;
 
 use std::collections::BTreeMap;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 
 use a2a_router::config::Field;
 
-pub use cluster::{CLUSTER_KEYS, Cluster, Origin};
-pub use issuer::{ISSUER_KEYS, Issuer, Jwks};
-pub use rate_limit::{PERIODS, RATE_LIMIT_KEYS, RateLimit};
+pub use cluster::{Cluster, Origin};
+pub use issuer::{Issuer, Jwks};
+pub use rate_limit::RateLimit;
 
 pub const DEPLOY_KEYS: &[&str] = &[
     "listen",
     "admin",
     "metrics",
     "tls",
+    "idle_timeout",
     "clusters",
     "issuers",
     "rate_limits",
@@ -38,8 +40,11 @@ pub struct Deploy {
     /// Serves Prometheus, without the rest of the admin interface.
     pub metrics: Option<SocketAddr>,
     pub tls: Option<Tls>,
+    idle_seconds: Option<u32>,
     pub clusters: BTreeMap<String, Cluster>,
     pub issuers: Vec<Issuer>,
+    /// Whether an issuer was left out for a problem of its own.
+    has_unread_issuers: bool,
     pub rate_limits: Vec<RateLimit>,
 }
 
@@ -54,19 +59,20 @@ impl Deploy {
     /// Relative paths start at `folder`, which holds the router file.
     pub fn read(field: &Field, folder: &Path) -> Option<Self> {
         let fields = field.fields(DEPLOY_KEYS)?;
+        let listed = fields.get("issuers");
+        let issuers = listed.map_or(Vec::new(), |list| Issuer::read_all(&list, folder));
         Some(Self {
             line: field.node.line,
             listen: fields.read("listen", socket_address),
             admin: fields.read("admin", socket_address),
             metrics: fields.read("metrics", socket_address),
             tls: fields.read("tls", |field| Tls::read(field, folder)),
+            idle_seconds: fields.read("idle_timeout", seconds),
             clusters: fields
                 .read("clusters", |field| Cluster::read_all(field, folder))
                 .unwrap_or_default(),
-            issuers: fields
-                .get("issuers")
-                .map(|list| Issuer::read_all(&list, folder))
-                .unwrap_or_default(),
+            has_unread_issuers: listed.is_some_and(|list| list.items().len() > issuers.len()),
+            issuers,
             rate_limits: fields
                 .get("rate_limits")
                 .map(|list| RateLimit::read_all(&list))
@@ -76,6 +82,19 @@ impl Deploy {
 
     pub fn listen(&self) -> SocketAddr {
         self.listen.unwrap_or(DEFAULT_LISTEN)
+    }
+
+    /// How long a call may pass no byte either way. A task's stream can be quiet for long.
+    pub fn idle_seconds(&self) -> u32 {
+        self.idle_seconds.unwrap_or(3600)
+    }
+
+    /// The files whose content is part of the config.
+    pub fn key_set_files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.issuers.iter().filter_map(|issuer| match &issuer.jwks {
+            Jwks::Local { file, .. } => file.as_ref(),
+            Jwks::Remote { .. } => None,
+        })
     }
 }
 
@@ -103,7 +122,31 @@ pub fn parse_socket_address(text: &str) -> Result<SocketAddr, &'static str> {
 }
 
 pub const fn loopback(port: u16) -> SocketAddr {
-    SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), port)
+    SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), port)
+}
+
+/// An address on which a socket that listens on `address` answers.
+pub fn reachable(address: SocketAddr) -> SocketAddr {
+    match address.ip() {
+        IpAddr::V4(ip) if ip.is_unspecified() => loopback(address.port()),
+        IpAddr::V6(ip) if ip.is_unspecified() => (Ipv6Addr::LOCALHOST, address.port()).into(),
+        _ => address,
+    }
+}
+
+fn seconds(field: &Field) -> Option<u32> {
+    let text = field.text()?;
+    let seconds = match text.parse() {
+        Ok(seconds) => Some(seconds),
+        Err(_) => humantime::parse_duration(text)
+            .ok()
+            .map(|time| time.as_secs()),
+    };
+    let seconds = seconds.and_then(|seconds| u32::try_from(seconds).ok());
+    seconds.filter(|seconds| *seconds > 0).or_else(|| {
+        let fix = "write a second or more, such as 90s, 10m or 1h";
+        field.fail(&format!("cannot be {text:?}"), fix)
+    })
 }
 
 fn socket_address(field: &Field) -> Option<SocketAddr> {

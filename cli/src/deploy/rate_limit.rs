@@ -28,6 +28,16 @@ pub struct RateLimit {
 }
 
 impl RateLimit {
+    /// The pairs of agent and tenant that it names, where `None` stands for each.
+    pub fn targets(&self) -> impl Iterator<Item = (Option<&str>, Option<&str>)> {
+        fn or_each(names: &[String]) -> impl Iterator<Item = Option<&str>> {
+            let each = names.is_empty().then_some(None);
+            names.iter().map(|name| Some(name.as_str())).chain(each)
+        }
+        or_each(&self.agents)
+            .flat_map(|agent| or_each(&self.tenants).map(move |tenant| (agent, tenant)))
+    }
+
     pub(super) fn read_all(list: &Field) -> Vec<Self> {
         list.items().filter_map(|item| Self::read(&item)).collect()
     }

@@ -12,8 +12,19 @@ pub use write::{to_json, to_yaml};
 
 use crate::report::Failure;
 
+/// Reads YAML or JSON. `$schema` is for editors and top-level `x-` keys hold anchors, so
+/// neither is kept.
+pub fn read(path: &Path) -> Result<Node, Failure> {
+    let mut root =
+        read::parse(&read_text(path)?).map_err(|problem| Failure::in_file(path, vec![problem]))?;
+    if let Value::Map(entries) = &mut root.value {
+        entries.retain(|entry| entry.key != "$schema" && !entry.key.starts_with("x-"));
+    }
+    Ok(root)
+}
+
 /// The text of a file, or of standard input for `-`.
-pub fn read_text(path: &Path) -> Result<String, Failure> {
+fn read_text(path: &Path) -> Result<String, Failure> {
     let text = match path.to_str() {
         Some("-") => io::read_to_string(io::stdin()),
         _ => fs::read_to_string(path),
@@ -25,14 +36,4 @@ pub fn read_text(path: &Path) -> Result<String, Failure> {
         };
         Failure::new(format!("cannot read {}: {error}", path.display()), fix)
     })
-}
-
-/// Reads YAML or JSON. `$schema` is for editors and top-level `x-` keys hold anchors, so
-/// neither is kept.
-pub fn parse(path: &Path, text: &str) -> Result<Node, Failure> {
-    let mut root = read::parse(text).map_err(|problem| Failure::in_file(path, vec![problem]))?;
-    if let Value::Map(entries) = &mut root.value {
-        entries.retain(|entry| entry.key != "$schema" && !entry.key.starts_with("x-"));
-    }
-    Ok(root)
 }

@@ -3,6 +3,7 @@
 use a2a_router::config::{Node, Value};
 use serde::{Serialize, Serializer};
 use serde_json::Value as Json;
+use serde_saphyr::{FlowMap, FlowSeq};
 
 /// Keys that say what a mapping is come first, in this order. The rest follow alphabetically.
 const LEADING_KEYS: &[&str] = &[
@@ -29,7 +30,7 @@ pub fn to_yaml(json: &Json) -> String {
         // A line that is folded is harder to search for.
         folded_wrap_chars: usize::MAX,
     };
-    serde_saphyr::to_string_with_options(&Ordered(json), options).expect("JSON is also YAML")
+    serde_saphyr::to_string_with_options(&Tidy(json), options).expect("JSON is also YAML")
 }
 
 /// JSON cannot spell `True`. Among claims its type matters, and elsewhere its spelling.
@@ -55,19 +56,38 @@ fn convert(node: &Node, is_claim: bool) -> Json {
     }
 }
 
-struct Ordered<'a>(&'a Json);
+/// Puts keys in order, and what is short on one line.
+struct Tidy<'a>(&'a Json);
 
-impl Serialize for Ordered<'_> {
+impl Serialize for Tidy<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self.0 {
-            Json::Array(items) => serializer.collect_seq(items.iter().map(Ordered)),
+            json if !is_short(json) => Members(json).serialize(serializer),
+            Json::Array(_) => FlowSeq(Members(self.0)).serialize(serializer),
+            Json::Object(_) => FlowMap(Members(self.0)).serialize(serializer),
+            scalar => scalar.serialize(serializer),
+        }
+    }
+}
+
+struct Members<'a>(&'a Json);
+
+impl Serialize for Members<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.0 {
+            Json::Array(items) => serializer.collect_seq(items.iter().map(Tidy)),
             Json::Object(members) => {
                 let rank = |key: &str| LEADING_KEYS.iter().position(|leading| *leading == key);
                 let mut members: Vec<_> = members.iter().collect();
                 members.sort_by_key(|(key, _)| rank(key).unwrap_or(usize::MAX));
-                serializer.collect_map(members.into_iter().map(|(key, json)| (key, Ordered(json))))
+                serializer.collect_map(members.into_iter().map(|(key, json)| (key, Tidy(json))))
             }
             scalar => scalar.serialize(serializer),
         }
     }
+}
+
+/// Writing stops at the end of the line, so a large value costs no more than a small one.
+fn is_short(json: &Json) -> bool {
+    serde_json::to_writer([0; 80].as_mut_slice(), json).is_ok()
 }

@@ -1,6 +1,11 @@
 //! `render`: a router file as the configuration of a host.
 
 pub mod envoy;
+mod failures;
+mod observe;
+mod plugin;
+
+use serde_json::Value as Json;
 
 use crate::report::Failure;
 
@@ -14,4 +19,10 @@ pub fn run(target: &Target) -> Result<(), Failure> {
     match target {
         Target::Envoy(args) => envoy::run(args),
     }
+}
+
+/// Marks `config` as the message `envoy.extensions.{message}`.
+fn typed(message: &str, mut config: Json) -> Json {
+    config["@type"] = format!("type.googleapis.com/envoy.extensions.{message}").into();
+    config
 }

@@ -1,0 +1,219 @@
+//! Whether the `deploy` section fits the agents.
+
+use std::collections::{HashMap, HashSet};
+
+use a2a_router::config::{Agent, ClaimValue, ClaimsFrom, Config, Problem, Problems, Rule, Tenants};
+
+use super::Deploy;
+
+impl Deploy {
+    /// Finds what is wrong on any host. A file that lists clusters is meant for Envoy.
+    pub fn check(&self, config: &Config, is_for_envoy: bool, problems: &Problems) {
+        self.check_agents(config, is_for_envoy, problems);
+        self.check_rate_limits(config, problems);
+        let sockets = [Some(self.listen()), self.admin, self.metrics];
+        let mut sockets = sockets
+            .into_iter()
+            .flatten()
+            .filter(|socket| socket.port() != 0);
+        let mut seen = HashSet::new();
+        if let Some(socket) = sockets.find(|socket| !seen.insert(*socket)) {
+            let fix = "give `listen`, `admin` and `metrics` a port each";
+            problems.add(self.line, format!("`deploy` uses {socket} twice"), fix);
+        }
+    }
+
+    /// The part of [`Self::check`] that holds even if `config` lacks some of the agents.
+    pub fn check_agents(&self, config: &Config, is_for_envoy: bool, problems: &Problems) {
+        self.require_iss(config, problems);
+        if is_for_envoy || !self.clusters.is_empty() {
+            self.require_clusters(config, problems);
+        }
+        if is_for_envoy && !self.has_unread_issuers {
+            self.check_verification(config, problems);
+        }
+    }
+
+    pub fn warnings(&self, config: &Config) -> Vec<Problem> {
+        let problems = Problems::default();
+        if !self.clusters.is_empty() {
+            self.check_verification(config, &problems);
+        }
+        let used: HashSet<_> = config.agents.iter().flat_map(Agent::clusters).collect();
+        for (name, cluster) in self
+            .clusters
+            .iter()
+            .filter(|(name, _)| !used.contains(name.as_str()))
+        {
+            let fix = "remove it, or name it in an agent's `cluster` or `grpc_cluster`";
+            problems.add(
+                cluster.line,
+                format!("no agent uses the cluster {name:?}"),
+                fix,
+            );
+        }
+        if let Some(admin) = self.admin.filter(|admin| !admin.ip().is_loopback()) {
+            let message = format!("anyone who can reach `deploy.admin`, {admin}, can stop Envoy");
+            let fix = "keep it on loopback, and set `deploy.metrics` for Prometheus";
+            problems.add(self.line, message, fix);
+        }
+        self.find_rejected_claims(config, &problems);
+        problems.into_vec()
+    }
+
+    /// One issuer could otherwise write the claims that are meant for another.
+    fn require_iss(&self, config: &Config, problems: &Problems) {
+        let [first, _, ..] = self.issuers.as_slice() else {
+            return;
+        };
+        let fix = format!("say whose tokens count, as in `iss: {}`", first.issuer);
+        for (agent, rule) in claim_rules(config) {
+            if !rule.claims.iter().any(|claim| claim.path == ["iss"]) {
+                let message = format!(
+                    "agent {:?} has a rule on claims without `iss`, and there are several issuers",
+                    agent.name
+                );
+                problems.add(rule.line, message, &fix);
+            }
+        }
+    }
+
+    fn require_clusters(&self, config: &Config, problems: &Problems) {
+        let mut seen = HashSet::new();
+        for agent in &config.agents {
+            for name in agent.clusters() {
+                if !self.clusters.contains_key(name) && seen.insert(name) {
+                    problems.add(
+                        agent.line,
+                        format!("agent {:?}: the cluster {name:?} has no URL", agent.name),
+                        &format!("add it, as in `deploy: {{clusters: {{{name:?}: \"http://127.0.0.1:9001\"}}}}`"),
+                    );
+                }
+            }
+        }
+    }
+
+    fn check_verification(&self, config: &Config, problems: &Problems) {
+        let is_verified = config.claims_from != ClaimsFrom::UnverifiedHeader;
+        match (self.issuers.first(), claim_rules(config).next()) {
+            (None, Some((agent, rule))) if is_verified => problems.add(
+                rule.line,
+                format!(
+                    "agent {:?} has a rule on claims, but nothing verifies tokens",
+                    agent.name
+                ),
+                "add the issuer, as in `deploy: {issuers: [{issuer: URL, jwks: URL}]}`",
+            ),
+            (Some(issuer), _) if !is_verified => problems.add(
+                issuer.line,
+                "`deploy.issuers` has no effect with `claims_from: unverified_header`".into(),
+                "remove one of the two",
+            ),
+            _ => {}
+        }
+    }
+
+    /// Finds values of `iss` and `aud` that Envoy would never verify.
+    fn find_rejected_claims(&self, config: &Config, problems: &Problems) {
+        let issuers = self.issuers.iter().map(|issuer| issuer.issuer.as_str());
+        let audiences = self.issuers.iter().flat_map(|issuer| &issuer.audiences);
+        let mut accepted = HashMap::from([("iss", issuers.collect::<HashSet<_>>())]);
+        if self
+            .issuers
+            .iter()
+            .all(|issuer| !issuer.audiences.is_empty())
+        {
+            accepted.insert("aud", audiences.map(String::as_str).collect());
+        }
+        for (agent, rule) in claim_rules(config) {
+            for claim in &rule.claims {
+                let Some(accepted) = accepted
+                    .get(claim.name.as_str())
+                    .filter(|all| !all.is_empty())
+                else {
+                    continue;
+                };
+                let is_accepted = |value: &ClaimValue| matches!(value, ClaimValue::Text(text) if accepted.contains(&**text));
+                if claim.templates.is_empty() && !claim.values.iter().any(is_accepted) {
+                    let message = format!(
+                        "agent {:?} asks for an `{}` that is not in `deploy.issuers`",
+                        agent.name, claim.name
+                    );
+                    problems.add(
+                        rule.line,
+                        message,
+                        "spell it the same in both, or Envoy rejects such tokens",
+                    );
+                }
+            }
+        }
+    }
+
+    fn check_rate_limits(&self, config: &Config, problems: &Problems) {
+        if self.rate_limits.is_empty() {
+            return;
+        }
+        // In these pairs of agent and tenant, `None` stands for any.
+        let mut served = HashSet::from([(None, None)]);
+        let mut open_ended = HashSet::new();
+        for agent in &config.agents {
+            for name in [None, Some(agent.name.as_str())] {
+                served.insert((name, None));
+                served.extend(
+                    agent
+                        .tenants
+                        .listed()
+                        .iter()
+                        .map(|tenant| (name, Some(&*tenant.name))),
+                );
+                if agent.tenants == Tenants::Any {
+                    open_ended.insert(name);
+                }
+            }
+        }
+        let mut seen = HashMap::new();
+        for limit in &self.rate_limits {
+            let fail = |complaint: String, fix| {
+                problems.add(limit.line, format!("`deploy.rate_limits` {complaint}"), fix);
+            };
+            let mut useful = HashSet::new();
+            for target @ (agent, tenant) in limit.targets() {
+                if let Some(name) = agent.filter(|_| !served.contains(&(agent, None))) {
+                    fail(
+                        format!("names {name:?}, which is not an agent"),
+                        "check its spelling",
+                    );
+                }
+                if served.contains(&target) || open_ended.contains(&agent) {
+                    useful.extend(tenant);
+                }
+                if let Some(other) = seen.insert(target, std::ptr::from_ref(limit))
+                    && !std::ptr::eq(other, limit)
+                {
+                    fail(
+                        "has two limits for the same calls".into(),
+                        "keep one, or narrow it with `agents` or `tenants`",
+                    );
+                }
+            }
+            for tenant in limit
+                .tenants
+                .iter()
+                .filter(|tenant| !useful.contains(tenant.as_str()))
+            {
+                fail(
+                    format!("names the tenant {tenant:?}, which none of its agents serves"),
+                    "check its spelling, or leave `tenants` out to limit each tenant",
+                );
+            }
+        }
+    }
+}
+
+fn claim_rules(config: &Config) -> impl Iterator<Item = (&Agent, &Rule)> {
+    let rules = config
+        .agents
+        .iter()
+        .flat_map(|agent| agent.rules().map(move |rule| (agent, &**rule)));
+    rules.filter(|(_, rule)| !rule.claims.is_empty())
+}

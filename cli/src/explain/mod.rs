@@ -1,0 +1,151 @@
+//! `explain`: what the router does with one request, and why.
+
+mod request;
+mod simulation;
+
+use std::path::PathBuf;
+
+use serde_json::json;
+
+pub use request::{Curl, Request, mark_json_bodies, parse_header};
+pub use simulation::{Finding, Outcome, Simulator};
+
+use crate::report::{self, BAD, Failure, GOOD, count};
+use crate::router_file::RouterFile;
+
+/// A mount can have thousands of agents. `--json` lists them all.
+const MAX_PASSED_OVER: usize = 20;
+
+/// Show where a request would go, and why. Nothing is sent
+#[derive(clap::Args)]
+#[command(after_help = r#"Examples:
+  a2a-router explain router.yaml /crm/acme/tasks/t1 -H "Authorization: Bearer $TOKEN"
+  a2a-router explain router.yaml /crm --claims '{"org": "acme"}' \
+      -d '{"jsonrpc": "2.0", "id": 1, "method": "GetTask", "params": {"tenant": "acme"}}'
+  a2a-router explain router.yaml --grpc SendMessage --tenant support --json"#)]
+pub struct Args {
+    /// The router file, in YAML or JSON
+    file: PathBuf,
+
+    #[command(flatten)]
+    request: Curl,
+
+    /// Print JSON, for scripts. Followed by a JSON body, it is curl's flag of that name
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: &Args) -> Result<(), Failure> {
+    let file = RouterFile::load(&args.file)?;
+    let request = args
+        .request
+        .build("".as_ref())
+        .map_err(|fix| Failure::new("the request is incomplete", fix))?;
+    let finding = Simulator::new(&file)?.run(&request);
+    report::print(&match args.json {
+        true => format!("{:#}\n", json!(finding)),
+        false => describe(&finding),
+    })
+}
+
+pub fn describe(finding: &Finding) -> String {
+    let mut text = String::new();
+    let mut row = |label: &str, value: &str| text += &format!("{label:<10} {value}\n");
+    row("Request", &finding.request);
+    if let Some(mount) = &finding.mount {
+        let kind = if finding.inspected {
+            "inspected"
+        } else {
+            "open"
+        };
+        row("Mount", &format!("{mount} ({kind})"));
+        let call = match finding.operation {
+            Some("Card") => "the Agent Card".into(),
+            Some(operation) => format!("{operation} over {}", finding.binding.unwrap_or_default()),
+            None => "not known".into(),
+        };
+        row("Call", &call);
+        row(
+            "Tenant",
+            &match (&finding.tenant, finding.tenant_source) {
+                (Some(tenant), Some(source)) => format!("{tenant:?}, from the {source}"),
+                _ if finding.inspected => "none".into(),
+                _ => "not looked at".into(),
+            },
+        );
+    }
+    if let Some(token) = finding.token {
+        row("Token", token);
+    }
+
+    let mut passed_over = 0;
+    let mut label = "Agents";
+    for agent in &finding.agents {
+        passed_over += usize::from(agent.verdict == simulation::PASSED_OVER);
+        if agent.verdict != simulation::PASSED_OVER || passed_over <= MAX_PASSED_OVER {
+            let reason = agent
+                .reason
+                .as_ref()
+                .map_or(String::new(), |reason| format!(": {reason}"));
+            row(
+                std::mem::take(&mut label),
+                &format!("{}: {}{reason}", agent.name, agent.verdict),
+            );
+        }
+    }
+    if passed_over > MAX_PASSED_OVER {
+        row(
+            "",
+            &format!(
+                "and {} passed over",
+                count(passed_over - MAX_PASSED_OVER, "more agent")
+            ),
+        );
+    }
+
+    let (cluster, status) = (
+        finding.cluster.as_deref().unwrap_or_default(),
+        finding.status.unwrap_or_default(),
+    );
+    let (style, outcome) = match finding.outcome {
+        Outcome::Forwarded => (GOOD, format!("forwarded to the cluster {cluster}")),
+        Outcome::Card => (
+            GOOD,
+            format!("the card is fetched from the cluster {cluster}, and rewritten"),
+        ),
+        Outcome::Answered => (GOOD, format!("answered by the router, with HTTP {status}")),
+        Outcome::Refused => (
+            BAD,
+            format!(
+                "refused as {}, with HTTP {status}",
+                finding.refusal.unwrap_or_default()
+            ),
+        ),
+        Outcome::Unrouted => (
+            BAD,
+            "outside every mount, so it goes on to Envoy's other routes".into(),
+        ),
+    };
+    row("Outcome", &format!("{style}{outcome}{style:#}"));
+    if let Some(path) = &finding.path {
+        row("", &format!("{} {path}", finding.method));
+    }
+    for (name, value) in &finding.headers {
+        row("", &format!("{name}: {value}"));
+    }
+    if let Some(body) = &finding.body {
+        row("", body);
+    }
+    if let Some(reason) = finding
+        .true_refusal
+        .filter(|reason| Some(*reason) != finding.refusal)
+    {
+        row(
+            "",
+            &format!(
+                "Logs and counters show {reason}. The caller is not told which tenants exist."
+            ),
+        );
+    }
+    text
+}

@@ -1,0 +1,248 @@
+//! Drives the filter's core with one request, as Envoy would.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use a2a_router::config::ClaimsFrom;
+use a2a_router::credentials::{Claims, Verifier, decode_payload};
+use a2a_router::exchange::{Action, Call, Event, Exchange, Host, TenantSource, Verdict};
+use a2a_router::headers::{self, Headers};
+use a2a_router::refusal::{Reason, Reply};
+use a2a_router::routing::Router;
+use serde::Serialize;
+
+use super::Request;
+use crate::render::envoy::plugin_config;
+use crate::report::Failure;
+use crate::router_file::RouterFile;
+
+/// What Envoy reads from a socket at a time. It decides when `max_buffered_bytes` is passed.
+const CHUNK_BYTES: usize = 16 << 10;
+
+pub const PASSED_OVER: &str = "passed over";
+
+pub struct Simulator(Rc<Router>);
+
+/// What happened to a request. It is also the output of `explain --json`.
+#[derive(Default, Serialize)]
+pub struct Finding {
+    /// Without the query, which can hold an API key.
+    pub request: String,
+    pub method: String,
+    pub outcome: Outcome,
+    pub mount: Option<String>,
+    pub inspected: bool,
+    pub binding: Option<&'static str>,
+    pub operation: Option<&'static str>,
+    pub tenant: Option<String>,
+    pub tenant_source: Option<&'static str>,
+    /// What was assumed of the bearer token.
+    pub token: Option<&'static str>,
+    pub agents: Vec<Judged>,
+    pub agent: Option<String>,
+    pub cluster: Option<String>,
+    /// The upstream path.
+    pub path: Option<String>,
+    /// Those that the router sets: on the request, or else on its own reply.
+    pub headers: BTreeMap<String, String>,
+    pub status: Option<u16>,
+    pub body: Option<String>,
+    pub refusal: Option<&'static str>,
+    /// What logs and counters get.
+    pub true_refusal: Option<&'static str>,
+}
+
+#[derive(Clone, Copy, Default, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Outcome {
+    Forwarded,
+    Card,
+    Answered,
+    Refused,
+    #[default]
+    Unrouted,
+}
+
+#[derive(Serialize)]
+pub struct Judged {
+    pub name: String,
+    pub verdict: &'static str,
+    pub reason: Option<String>,
+}
+
+struct Proxy {
+    claims: Option<Claims>,
+    refused: Cell<Option<Reason>>,
+}
+
+impl Simulator {
+    /// A file that names its clusters is taken as `render envoy` and `run` give it to the filter.
+    pub fn new(file: &RouterFile) -> Result<Self, Failure> {
+        if file.deploy.clusters.is_empty() {
+            return Ok(Self(Rc::clone(&file.router)));
+        }
+        let router = Router::from_json(plugin_config(file).0.to_string().as_bytes());
+        let router = router.map_err(|problems| Failure::in_file(&file.path, problems))?;
+        Ok(Self(router.into()))
+    }
+
+    pub fn run(&self, request: &Request) -> Finding {
+        let pairs = request
+            .headers
+            .iter()
+            .map(|(name, value)| (name.as_bytes(), value.as_bytes()));
+        let pairs: Vec<_> = pairs.collect();
+        let headers = Headers(&pairs);
+        let (claims, token) = self.judge_token(request, headers);
+        let proxy = Proxy {
+            claims,
+            refused: Cell::new(None),
+        };
+        let mut exchange = Exchange::new(Rc::clone(&self.0));
+        let action = drive(&mut exchange, headers, &request.body, &proxy);
+
+        let [method, authority, path] =
+            [":method", ":authority", ":path"].map(|name| headers.text(name).unwrap_or_default());
+        let mut finding = Finding {
+            request: format!(
+                "{method} {authority}{}",
+                path.split('?').next().unwrap_or(path)
+            ),
+            method: method.into(),
+            token,
+            ..explain(&exchange, &proxy)
+        };
+        match action {
+            Action::Reply(reply) => finding.record_reply(reply, proxy.refused.get()),
+            _ if finding.agent.is_none() => {}
+            _ => {
+                let set = exchange
+                    .header_edits()
+                    .filter_map(|(name, value)| Some((name.into(), value?.into())));
+                finding.headers = set.collect();
+                finding.path = finding.headers.remove(":path").or(Some(path.into()));
+                finding.cluster = finding.headers.get(&self.0.config.cluster_header).cloned();
+                finding.outcome = if action == Action::FetchCard {
+                    Outcome::Card
+                } else {
+                    Outcome::Forwarded
+                };
+            }
+        }
+        finding
+    }
+
+    fn judge_token(
+        &self,
+        request: &Request,
+        headers: Headers,
+    ) -> (Option<Claims>, Option<&'static str>) {
+        let token = headers
+            .first("authorization")
+            .and_then(|value| value.strip_prefix(b"Bearer "));
+        let (claims, remark) = match (&request.claims, token) {
+            (None, None) => return (None, None),
+            _ if self.0.config.claims_from != ClaimsFrom::JwtAuthn => (
+                None,
+                "decoded from the header and never verified here, as `claims_from` says",
+            ),
+            _ if request.is_token_rejected => (None, "taken as rejected by Envoy"),
+            (Some(claims), _) => (
+                Some(claims.clone()),
+                "the given claims are taken as verified",
+            ),
+            (None, Some(token)) => match decode_payload(token) {
+                None => (None, "not a JWT, so Envoy would not verify it"),
+                claims => (
+                    claims,
+                    "taken as verified; its signature, issuer, audience and expiry were not checked",
+                ),
+            },
+        };
+        (claims, Some(remark))
+    }
+}
+
+impl Finding {
+    fn record_reply(&mut self, reply: Reply, refused: Option<Reason>) {
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        self.headers = reply
+            .headers
+            .iter()
+            .map(|(name, value)| (name.clone(), text(value)))
+            .collect();
+        self.status = Some(reply.status);
+        self.body = Some(text(&reply.body)).filter(|body| !body.is_empty());
+        let told = self.headers.get(headers::REFUSAL).map(String::as_str);
+        self.refusal = Reason::ALL
+            .map(Reason::name)
+            .into_iter()
+            .find(|name| Some(*name) == told);
+        self.true_refusal = refused.map(Reason::name);
+        self.outcome = if refused.is_some() {
+            Outcome::Refused
+        } else {
+            Outcome::Answered
+        };
+        self.agent = None;
+    }
+}
+
+impl Verifier for Proxy {
+    fn verified_claims(&self, _key: &str) -> Option<Claims> {
+        self.claims.clone()
+    }
+}
+
+impl Host for Proxy {
+    fn report(&self, event: Event) {
+        if let Event::Refused(reason) = event {
+            self.refused.set(Some(reason));
+        }
+    }
+}
+
+/// The action that settles the request.
+fn drive(exchange: &mut Exchange, headers: Headers, body: &[u8], proxy: &Proxy) -> Action {
+    let mut action = exchange.on_request_headers(headers, body.is_empty(), proxy);
+    let mut chunks = body.chunks(CHUNK_BYTES);
+    while matches!(action, Action::Hold | Action::Pass { .. })
+        && let Some(chunk) = chunks.next()
+    {
+        action = exchange.on_request_body(chunk, chunks.len() == 0, proxy);
+    }
+    action
+}
+
+fn explain(exchange: &Exchange, proxy: &Proxy) -> Finding {
+    let explanation = exchange.explain(proxy);
+    let judge = |(agent, verdict): (&a2a_router::config::Agent, _)| {
+        let (verdict, reason) = match verdict {
+            Verdict::Chosen => ("chosen", None),
+            Verdict::PassedOver(reason) => (PASSED_OVER, Some(reason)),
+            Verdict::Denied(reason) => ("denied", Some(reason)),
+        };
+        Judged {
+            name: agent.name.clone(),
+            verdict,
+            reason,
+        }
+    };
+    let mount = explanation.mount;
+    Finding {
+        mount: mount.map(|mount| mount.describe()),
+        inspected: mount.is_some_and(|mount| mount.roster.inspected),
+        binding: mount.map(|_| explanation.binding.name()),
+        operation: (explanation.call != Call::Unknown).then(|| explanation.call.name()),
+        tenant: explanation.tenant.map(|(tenant, _)| tenant.into()),
+        tenant_source: explanation.tenant.map(|(_, source)| match source {
+            TenantSource::Path => "path",
+            TenantSource::Query => "query",
+            TenantSource::Body => "body",
+        }),
+        agent: explanation.agent.map(|agent| agent.name.clone()),
+        agents: explanation.verdicts.into_iter().map(judge).collect(),
+        ..Finding::default()
+    }
+}

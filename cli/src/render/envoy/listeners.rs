@@ -1,0 +1,130 @@
+//! The listener for agents, and the one for Prometheus.
+
+use std::net::SocketAddr;
+
+use a2a_router::headers;
+use serde_json::{Value as Json, json};
+
+use super::{clusters, file_source, jwt, socket, tls_socket};
+use crate::deploy::Tls;
+use crate::render::{failures, observe, typed};
+use crate::router_file::RouterFile;
+
+pub fn agents(file: &RouterFile, buffer_bytes: u64, http_filters: Vec<Json>) -> Json {
+    let (deploy, cluster_header) = (&file.deploy, &file.router.config.cluster_header);
+    let route = json!({
+        "match": {"prefix": "/", "headers": [{"name": cluster_header, "present_match": true}]},
+        "route": {
+            "cluster_header": cluster_header,
+            // The default would cut every stream after 15 s.
+            "timeout": "0s",
+            "auto_host_rewrite": true,
+            "append_x_forwarded_host": true,
+        },
+        // Envoy takes it from X-Forwarded-For, which a client can write.
+        "request_headers_to_remove": ["x-envoy-external-address"],
+    });
+    let mut mappers = failures::mappers();
+    mappers.extend(failures::no_route_mappers());
+    let manager = json!({
+        "use_remote_address": true,
+        // Where TLS ends in front of Envoy, X-Forwarded-Proto gives cards their scheme.
+        "xff_num_trusted_hops": u8::from(deploy.tls.is_none()),
+        "scheme_header_transformation": {"match_upstream": true},
+        "request_headers_timeout": "60s",
+        "stream_idle_timeout": format!("{}s", deploy.idle_seconds()),
+        "http2_protocol_options": {
+            // On HTTP/2 the window is the buffer.
+            "initial_stream_window_size": buffer_bytes,
+            "initial_connection_window_size": buffer_bytes + buffer_bytes / 2,
+            "max_concurrent_streams": 1024,
+        },
+        "early_header_mutation_extensions": [strip_router_headers(cluster_header)],
+        "local_reply_config": {"mappers": mappers},
+        "access_log": [access_log(file)],
+    });
+    let mut listener = listener("a2a", deploy.listen(), manager, vec![route], http_filters);
+    listener["per_connection_buffer_limit_bytes"] = buffer_bytes.into();
+    if let Some(tls) = &deploy.tls {
+        listener["filter_chains"][0]["transport_socket"] = terminate(tls);
+    }
+    listener
+}
+
+/// Two pages of the admin interface, which as a whole can stop Envoy and dump its config.
+pub fn metrics(address: SocketAddr) -> Json {
+    let pages = [
+        ("/metrics", "/stats/prometheus"),
+        ("/stats/prometheus", "/stats/prometheus"),
+        ("/ready", "/ready"),
+    ];
+    let routes = pages.map(|(path, page)| {
+        json!({"match": {"path": path}, "route": {"cluster": clusters::ADMIN, "prefix_rewrite": page}})
+    });
+    let mut listener = listener("metrics", address, json!({}), routes.into(), Vec::new());
+    listener["ignore_global_conn_limit"] = true.into();
+    listener
+}
+
+fn listener(
+    name: &str,
+    address: SocketAddr,
+    mut manager: Json,
+    routes: Vec<Json>,
+    mut http_filters: Vec<Json>,
+) -> Json {
+    http_filters.push(json!({
+        "name": "envoy.filters.http.router",
+        "typed_config": typed("filters.http.router.v3.Router", json!({})),
+    }));
+    manager["stat_prefix"] = name.into();
+    manager["http_filters"] = http_filters.into();
+    manager["route_config"] =
+        json!({"virtual_hosts": [{"name": name, "domains": ["*"], "routes": routes}]});
+    json!({
+        "name": name,
+        "address": socket(address),
+        "filter_chains": [{"filters": [{
+            "name": "envoy.filters.network.http_connection_manager",
+            "typed_config": typed("filters.network.http_connection_manager.v3.HttpConnectionManager", manager),
+        }]}],
+    })
+}
+
+/// A request that ends before the router sees it must not put its own values in the log.
+fn strip_router_headers(cluster_header: &str) -> Json {
+    let names = headers::DECISION.into_iter().chain([cluster_header]);
+    let mutations: Json = names.map(|name| json!({"remove": name})).collect();
+    json!({
+        "name": "envoy.http.early_header_mutation.header_mutation",
+        "typed_config": typed(
+            "http.early_header_mutation.header_mutation.v3.HeaderMutation",
+            json!({"mutations": mutations}),
+        ),
+    })
+}
+
+fn access_log(file: &RouterFile) -> Json {
+    let mut fields = observe::access_log_fields();
+    let key = jwt::failure_key(&file.router.config);
+    fields["token_error"] = format!("%DYNAMIC_METADATA({}:{key}:message)%", jwt::NAME).into();
+    json!({
+        "name": "envoy.access_loggers.stdout",
+        "typed_config": typed(
+            "access_loggers.stream.v3.StdoutAccessLog",
+            json!({"log_format": {"json_format": fields}}),
+        ),
+    })
+}
+
+fn terminate(tls: &Tls) -> Json {
+    let certificate = json!({
+        "certificate_chain": file_source(&tls.certificate),
+        "private_key": file_source(&tls.key),
+    });
+    let context = json!({"alpn_protocols": ["h2", "http/1.1"], "tls_certificates": [certificate]});
+    tls_socket(
+        "DownstreamTlsContext",
+        json!({"common_tls_context": context}),
+    )
+}
