@@ -70,7 +70,7 @@ pub fn run(args: &Args) -> Result<(), Failure> {
         draft.add(&find_card(url, &args.headers)?, args.names.get(index));
     }
     let mut file = json!({"agents": draft.agents});
-    if let Err(problems) = Router::from_json(file.to_string().as_bytes()) {
+    if let Err(problems) = Router::from_plugin_configuration(file.to_string().as_bytes()) {
         return Err(Failure::in_file("the imported file".as_ref(), problems));
     }
     file["deploy"] = json!({"clusters": draft.clusters});

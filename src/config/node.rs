@@ -6,6 +6,7 @@ use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::Problem;
+use crate::protobuf::decode_struct;
 
 /// Twice the depth of any valid file.
 const MAX_DEPTH: usize = 16;
@@ -39,7 +40,17 @@ pub struct Entry {
 }
 
 impl Node {
-    /// Reads the filter's plugin configuration.
+    /// Reads the filter's plugin configuration. Envoy hands over a `StringValue` as its text and
+    /// a `Struct` as protobuf, and does not say which.
+    pub fn from_plugin_configuration(bytes: &[u8]) -> Result<Self, Problem> {
+        Self::from_json(bytes).or_else(|not_json| {
+            let file = decode_struct(bytes)
+                .filter(|_| !bytes.is_empty())
+                .ok_or(not_json)?;
+            Self::from_json(file.to_string().as_bytes())
+        })
+    }
+
     pub fn from_json(json: &[u8]) -> Result<Self, Problem> {
         let root = serde_json::from_slice(json).and_then(|raw| Self::from_raw(raw, 0));
         root.map_err(|error| Problem {

@@ -41,7 +41,11 @@ impl Context for Root {}
 
 impl RootContext for Root {
     fn on_configure(&mut self, size: usize) -> bool {
-        match Router::from_json(&abi::read_buffer(BufferType::PluginConfiguration, 0, size)) {
+        match Router::from_plugin_configuration(&abi::read_buffer(
+            BufferType::PluginConfiguration,
+            0,
+            size,
+        )) {
             Ok(router) => {
                 let telemetry = Telemetry::default();
                 self.plugin = Some(Rc::new(Plugin {

@@ -27,6 +27,18 @@ const ROUTES: [Route; 13] = [
     Route { only: Some(Version::V0_3), ..route("GET", "/card",              Operation::GetExtendedAgentCard) },
 ];
 
+/// Other spellings that the Rust SDK serves. The router takes none, but must not produce one.
+#[rustfmt::skip]
+const ALIASES: [Route; 7] = [
+    route("POST",   "/tasks/*/cancel",         Operation::CancelTask),
+    route("GET",    "/tasks/*/subscribe",      Operation::SubscribeToTask),
+    route("POST",   "/tasks/*/push-configs",   Operation::CreateTaskPushNotificationConfig),
+    route("GET",    "/tasks/*/push-configs",   Operation::ListTaskPushNotificationConfigs),
+    route("GET",    "/tasks/*/push-configs/*", Operation::GetTaskPushNotificationConfig),
+    route("DELETE", "/tasks/*/push-configs/*", Operation::DeleteTaskPushNotificationConfig),
+    route("GET",    "/agent-card/extended",    Operation::GetExtendedAgentCard),
+];
+
 #[derive(Debug, PartialEq)]
 struct Route {
     method: &'static str,
@@ -63,7 +75,7 @@ struct Reading<'a> {
     ids: [&'a str; 2],
 }
 
-/// Whether `/TASKS` is `/tasks`, as some servers think.
+/// Whether `/TASKS` is `/tasks`, as some servers think. `Ignored` takes aliases too.
 #[derive(Clone, Copy, PartialEq)]
 enum Case {
     Exact,
@@ -140,7 +152,11 @@ impl RestCall {
                     && reading.prefix.strip_prefix('/') == tenant
             })
         };
-        has_no_other(path, tenant.map(encode_segment).as_deref())
+        // Some servers split the path first, and look for the verb in the decoded id.
+        let hides_verb =
+            self.operation() == Operation::GetTask && Case::Ignored.ends_in_verb(&self.ids[0]);
+        !hides_verb
+            && has_no_other(path, tenant.map(encode_segment).as_deref())
             && (!path.contains('%') || decode(path).is_some_and(|path| has_no_other(&path, tenant)))
     }
 }
@@ -189,8 +205,14 @@ fn readings<'a>(
     case: Case,
 ) -> impl Iterator<Item = Reading<'a>> {
     let path = path.strip_suffix('/').unwrap_or(path);
+    let aliases = if case == Case::Ignored {
+        &ALIASES[..]
+    } else {
+        &[]
+    };
     ROUTES
         .iter()
+        .chain(aliases)
         .filter(move |route| route.method == method)
         .filter_map(move |route| route.read(path, declared, case))
 }
@@ -214,12 +236,7 @@ impl Route {
             ids = [id, ids[0]];
             rest = case.strip_suffix(before, literal)?;
         }
-        let has_verb = || {
-            [":cancel", ":subscribe"]
-                .iter()
-                .any(|verb| case.strip_suffix(ids[0], verb).is_some())
-        };
-        if self.operation == Operation::GetTask && has_verb() {
+        if self.operation == Operation::GetTask && case.ends_in_verb(ids[0]) {
             return None;
         }
         let (prefix, version) = match (
@@ -241,6 +258,12 @@ impl Route {
 }
 
 impl Case {
+    fn ends_in_verb(self, id: &str) -> bool {
+        [":cancel", ":subscribe"]
+            .iter()
+            .any(|verb| self.strip_suffix(id, verb).is_some())
+    }
+
     fn strip_suffix<'a>(self, text: &'a str, suffix: &str) -> Option<&'a str> {
         let (rest, end) = text.split_at_checked(text.len().checked_sub(suffix.len())?)?;
         let is_equal = if self == Self::Exact {

@@ -14,8 +14,15 @@ pub struct Backend {
     pub shares_guarded_cluster: bool,
     /// By binding.
     pub(super) served: [Served; 3],
-    /// Every `rest_path` in its cluster, decoded and in lower case.
-    rest_paths: Rc<HashSet<String>>,
+    /// How the paths of every HTTP+JSON backend in its cluster start.
+    rest_starts: Rc<Starts>,
+}
+
+#[derive(Clone, Default)]
+struct Starts {
+    /// Decoded and in lower case.
+    texts: HashSet<String>,
+    longest: usize,
 }
 
 /// Whom one binding of a backend serves, through all agents that lead to it.
@@ -24,32 +31,37 @@ pub(super) struct Served {
     first_tenant: Option<Rc<str>>,
     pub several_tenants: bool,
     callers_without_tenant: bool,
+    may_have_tenant_v1: bool,
 }
 
 impl Backend {
     pub(super) fn of_all(agents: &[Agent]) -> Vec<Self> {
         let mut served = HashMap::<_, Served>::default();
         let mut guards = HashMap::<&str, usize>::default();
-        let mut rest_paths = HashMap::<&str, Rc<HashSet<String>>>::default();
+        let mut rest_starts = HashMap::<&str, Rc<Starts>>::default();
         for agent in agents {
             for binding in Binding::ALL {
                 served
                     .entry(address(agent, binding))
                     .or_default()
-                    .add(&agent.tenants);
+                    .add(agent);
             }
             for cluster in agent.clusters() {
                 *guards.entry(cluster).or_default() += usize::from(is_guarded(agent));
             }
-            Rc::make_mut(rest_paths.entry(&agent.cluster).or_default())
-                .insert(fold(&agent.upstream.rest_path));
+            let (starts, start) = (
+                Rc::make_mut(rest_starts.entry(&agent.cluster).or_default()),
+                rest_start(agent),
+            );
+            starts.longest = starts.longest.max(start.len());
+            starts.texts.insert(start);
         }
         let backends = agents.iter().map(|agent| Self {
             shares_guarded_cluster: agent
                 .clusters()
                 .any(|cluster| guards[cluster] > usize::from(is_guarded(agent))),
             served: Binding::ALL.map(|binding| served[&address(agent, binding)].clone()),
-            rest_paths: rest_paths[agent.cluster.as_str()].clone(),
+            rest_starts: rest_starts[agent.cluster.as_str()].clone(),
         });
         backends.collect()
     }
@@ -61,6 +73,11 @@ impl Backend {
             && (served.several_tenants || served.callers_without_tenant)
     }
 
+    /// Whether a server that knows no 0.3 would take its `/v1` for a tenant that this backend has.
+    pub fn mistakes_legacy_rest(&self, tenant: Option<&str>) -> bool {
+        tenant.is_none() && self.served[Binding::Rest as usize].may_have_tenant_v1
+    }
+
     /// The upstream path of an HTTP+JSON call, built from what was parsed.
     pub fn rest_path(
         &self,
@@ -69,37 +86,36 @@ impl Backend {
         tenant: Option<&str>,
         declared: Version,
     ) -> Result<String, Refusal> {
-        let upstream = &agent.upstream;
-        let tenant = tenant.filter(|_| upstream.tenant == TenantDelivery::Protocol);
-        let segment = tenant.map(encode_segment);
-        let mut path = rest_prefix(
-            agent,
-            segment.as_deref().filter(|_| {
-                call.version == Version::V1_0 || upstream.rest_path_after_tenant.is_some()
-            }),
-        );
-        let prefix_end = path.len();
+        if call.version == Version::V0_3 && self.mistakes_legacy_rest(tenant) {
+            return Err(Reason::AmbiguousRequest.because(
+                "this agent could take A2A 0.3's `/v1` for a tenant; use A2A 1.0, or JSON-RPC",
+            ));
+        }
+        let after_tenant = agent.upstream.rest_path_after_tenant.as_deref();
+        let has_place = call.version == Version::V1_0 || after_tenant.is_some();
+        let tenant =
+            tenant.filter(|_| has_place && agent.upstream.tenant == TenantDelivery::Protocol);
+        let mut path = rest_prefix(agent, tenant.map(encode_segment).as_deref());
+        let call_start = path.len();
         call.write(&mut path);
-        // Where `rest_path` places the tenant, the call's own part of the path starts after it.
-        let (start, tenant_in_call) = match upstream.rest_path_after_tenant {
-            Some(_) => (prefix_end, None),
-            None => (
-                upstream.rest_path.len(),
-                tenant.filter(|_| call.version == Version::V1_0),
-            ),
+
+        // The backend reads tenant and call as one path where nothing stands between them.
+        let before = agent.upstream.rest_path.as_str();
+        let tenant_start = match after_tenant {
+            None => Some(before.len()),
+            Some("") => before.strip_suffix('/').map(str::len),
+            Some(_) => None,
         };
-        let splits_placed_tenant = upstream.rest_path_after_tenant.is_some()
-            && tenant.is_some_and(|tenant| tenant.contains('/'));
-        let is_plain = call.is_only_reading(
-            path.get(start..).unwrap_or_default(),
-            tenant_in_call,
-            declared,
-        );
-        if !is_plain
-            || splits_placed_tenant
-            || has_dot_segment(path.as_bytes())
-            || self.enters_neighbour(agent, &path)
-        {
+        let reads_right = |start, tenant| {
+            call.is_only_reading(path.get(start..).unwrap_or_default(), tenant, declared)
+        };
+        let is_plain = match tenant_start {
+            Some(start) => reads_right(start, tenant),
+            None => {
+                reads_right(call_start, None) && !tenant.is_some_and(|tenant| tenant.contains('/'))
+            }
+        };
+        if !is_plain || has_dot_segment(path.as_bytes()) || self.enters_neighbour(agent, &path) {
             return Err(Reason::AmbiguousRequest.because(
                 "in a path, the backend could take this tenant or id for something else; use JSON-RPC or gRPC",
             ));
@@ -109,16 +125,25 @@ impl Backend {
 
     /// Whether the tenant spells the `rest_path` of another backend in the same cluster.
     fn enters_neighbour(&self, agent: &Agent, path: &str) -> bool {
-        if self.rest_paths.len() == 1 {
+        let Starts { texts, longest } = &*self.rest_starts;
+        if texts.len() == 1 {
             return false;
         }
-        let (own, path) = (fold(&agent.upstream.rest_path).len(), fold(path));
-        let mut prefixes = path
-            .match_indices('/')
-            .filter(|(end, _)| *end > own)
-            .filter_map(|(end, _)| path.get(..end));
-        prefixes.any(|prefix| self.rest_paths.contains(prefix))
+        let path = fold(path);
+        (rest_start(agent).len() + 1..=*longest)
+            .filter_map(|end| path.get(..end))
+            .any(|start| texts.contains(start))
     }
+}
+
+/// The text that all of an agent's HTTP+JSON paths start with.
+fn rest_start(agent: &Agent) -> String {
+    let slash = if agent.upstream.rest_path_after_tenant.is_none() {
+        "/"
+    } else {
+        ""
+    };
+    fold(&agent.upstream.rest_path) + slash
 }
 
 /// `rest_path`, with the encoded tenant in its place or after it.
@@ -137,7 +162,11 @@ pub fn rest_prefix(agent: &Agent, tenant: Option<&str>) -> String {
 }
 
 impl Served {
-    fn add(&mut self, tenants: &Tenants) {
+    fn add(&mut self, agent: &Agent) {
+        let tenants = &agent.tenants;
+        let has_v1 =
+            *tenants == Tenants::Any || tenants.listed().iter().any(|tenant| &*tenant.name == "v1");
+        self.may_have_tenant_v1 |= has_v1 && agent.upstream.tenant == TenantDelivery::Protocol;
         self.callers_without_tenant |= !tenants.names_some();
         self.several_tenants |= *tenants == Tenants::Any;
         for tenant in tenants.listed() {

@@ -55,8 +55,8 @@ impl Router {
     }
 
     /// Loads the filter's plugin configuration.
-    pub fn from_json(json: &[u8]) -> Result<Self, Vec<Problem>> {
-        Self::load(&Node::from_json(json).map_err(|problem| vec![problem])?)
+    pub fn from_plugin_configuration(bytes: &[u8]) -> Result<Self, Vec<Problem>> {
+        Self::load(&Node::from_plugin_configuration(bytes).map_err(|problem| vec![problem])?)
     }
 
     /// What is legal but unwise.

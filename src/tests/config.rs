@@ -5,7 +5,9 @@ use crate::config::Value as Scalar;
 use crate::routing::Router;
 
 fn problems(file: &str) -> Vec<String> {
-    let problems = Router::from_json(file.as_bytes()).err().unwrap_or_default();
+    let problems = Router::from_plugin_configuration(file.as_bytes())
+        .err()
+        .unwrap_or_default();
     problems.iter().map(ToString::to_string).collect()
 }
 

@@ -38,8 +38,18 @@ fn a_path_or_query_with_two_readings_is_refused() {
         {"name": "none", "path": "/a"},
         {"name": "admin", "path": "/admin", "cluster": "a", "upstream": {"base_path": "/admin"}},
         {"name": "open", "path": "/o"},
+        {"name": "placed", "path": "/p", "cluster": "a", "tenants": "any", "upstream": {"rest_path": "/t-{tenant}"}},
+        {"name": "last", "path": "/l", "tenants": "any", "upstream": {"rest_path": "/{tenant}"}},
+        {"name": "door", "path": "/d", "cluster": "a"},
     ]}));
     let ambiguous = [
+        get("/a/x/tasks/a%2Fb%3Asubscribe"),
+        get("/a/tasks/subscribe?tenant=tasks"),
+        get("/a/tasks/push-configs?tenant=tasks"),
+        get("/l/tasks?tenant=tasks"),
+        get("/l/tasks/t?tenant=v1").legacy(),
+        get("/a/t-acme/tasks"),
+        get("/d/v1/tasks/t").legacy(),
         get("/a/tasks/tasks"),
         get("/a/tasks/tasks/pushNotificationConfigs"),
         get("/a/B%2Ftasks/tasks"),

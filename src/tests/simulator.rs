@@ -40,7 +40,7 @@ struct Envoy<'a> {
 }
 
 pub fn router(file: Value) -> Rc<Router> {
-    Rc::new(Router::from_json(file.to_string().as_bytes()).unwrap())
+    Rc::new(Router::from_plugin_configuration(file.to_string().as_bytes()).unwrap())
 }
 
 pub fn digest(key: &str) -> String {

@@ -82,7 +82,8 @@ impl Simulator {
         if file.deploy.clusters.is_empty() {
             return Ok(Self(Rc::clone(&file.router)));
         }
-        let router = Router::from_json(plugin_config(file).0.to_string().as_bytes());
+        let router =
+            Router::from_plugin_configuration(plugin_config(file).0.to_string().as_bytes());
         let router = router.map_err(|problems| Failure::in_file(&file.path, problems))?;
         Ok(Self(router.into()))
     }
