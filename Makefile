@@ -60,6 +60,11 @@ lint: module ## Check formatting, lints and types
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	cargo clippy --locked --lib --target $(WASM_TARGET) -- -D warnings
+	@scripts/tool cargo wasm32-unknown-unknown >/dev/null
+	cargo clippy --locked --lib --tests --target wasm32-unknown-unknown -- -D warnings
+	@cp Cargo.lock fuzz/Cargo.lock
+	cargo fmt --manifest-path fuzz/Cargo.toml --check
+	cargo clippy --manifest-path fuzz/Cargo.toml --no-default-features -- -D warnings
 	@scripts/tool linters >/dev/null
 	.tools/venv/bin/python -m ruff format --check
 	.tools/venv/bin/python -m ruff check
@@ -67,6 +72,7 @@ lint: module ## Check formatting, lints and types
 
 format: ## Format the Rust and the Python
 	cargo fmt --all
+	cargo fmt --manifest-path fuzz/Cargo.toml
 	@scripts/tool linters >/dev/null
 	.tools/venv/bin/python -m ruff format
 

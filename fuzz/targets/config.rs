@@ -5,7 +5,7 @@ use a2a_router::config::Problem;
 use a2a_router::routing::Router;
 
 libfuzzer_sys::fuzz_target!(|file: &[u8]| {
-    match Router::from_json(file) {
+    match Router::from_plugin_configuration(file) {
         Ok(router) => {
             router.warnings().iter().for_each(check_problem);
             for (id, agent) in router.config.agents.iter().enumerate() {

@@ -49,7 +49,7 @@ fn router(max_buffered_bytes: usize) -> Rc<Router> {
             {"name": "crm", "path": "/crm", "tenants": ["acme", "b"], "allow": {"claims": {"org": "$tenant"}}},
         ],
     });
-    Rc::new(Router::from_json(file.to_string().as_bytes()).unwrap())
+    Rc::new(Router::from_plugin_configuration(file.to_string().as_bytes()).unwrap())
 }
 
 /// Takes any `Authorization` header for a verified token of acme's.
