@@ -28,6 +28,7 @@ module: ## Build dist/a2a_router.wasm
 
 tools: ## Fetch Envoy and the official Python SDK
 	@scripts/tool python >/dev/null
+	@scripts/tool sdk-0.3 >/dev/null
 	@scripts/tool envoy >/dev/null
 
 demo: module tools ## Route real requests to the demo's agents, and check who answers

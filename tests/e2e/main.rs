@@ -3,6 +3,7 @@
 mod bodies;
 mod config;
 mod credentials;
+mod discovery;
 mod example;
 mod harness;
 mod headers;

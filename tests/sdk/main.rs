@@ -1,1 +1,3 @@
 //! The official Rust SDK against the built module in a real Envoy.
+
+mod discovery;

@@ -13,6 +13,7 @@
 mod backend;
 mod body;
 mod client;
+pub mod discovery;
 mod envoy;
 mod gateway;
 pub mod grpc;
