@@ -99,7 +99,7 @@ fn decompress<'a>(encoding: Option<&[u8]>, body: &'a [u8]) -> Result<Cow<'a, [u8
     match encoding.to_ascii_lowercase().as_slice() {
         b"" | b"identity" => Ok(body.into()),
         b"gzip" | b"x-gzip" => {
-            let inflated = inflate(body, CARD_BYTES);
+            let inflated = crate::body::inflate(body, CARD_BYTES);
             inflated.map(Cow::Owned).ok_or(CardError::Bad(
                 "the agent's card is broken gzip or inflates past 512 KiB; fix the agent's card",
             ))
@@ -108,11 +108,4 @@ fn decompress<'a>(encoding: Option<&[u8]>, body: &'a [u8]) -> Result<Cow<'a, [u8
             "the agent's card has an unknown encoding; make the agent send it plain or as gzip",
         )),
     }
-}
-
-fn inflate(bytes: &[u8], limit: usize) -> Option<Vec<u8>> {
-    use std::io::Read;
-    let mut inflated = Vec::new();
-    let mut decoder = flate2::read::MultiGzDecoder::new(bytes).take(limit as u64 + 1);
-    (decoder.read_to_end(&mut inflated).ok()? <= limit).then_some(inflated)
 }

@@ -1,6 +1,7 @@
 //! The built module in a real Envoy. Run `make test-e2e`, or `make test-e2e ONLY=tenants`.
 
 mod bodies;
+mod cards;
 mod config;
 mod credentials;
 mod discovery;

@@ -81,10 +81,14 @@ async fn connect(card: &AgentCard, visit: &Visit, binding: Binding) -> Result<Cl
         Binding::Rest => Arc::new(RestTransportFactory::new(http)),
         Binding::Grpc => Arc::new(GrpcTransportFactory::new()),
     };
-    let mut factory = A2AClientFactory::builder().no_defaults().register(transport);
+    let mut factory = A2AClientFactory::builder()
+        .no_defaults()
+        .register(transport);
     for (name, _) in card.security_requirements.iter().flatten().flatten() {
         let credential = match &card.security_schemes.as_ref().unwrap()[name] {
-            SecurityScheme::ApiKey(key) => AuthInterceptor::custom(&key.name, visit.api_key.unwrap()),
+            SecurityScheme::ApiKey(key) => {
+                AuthInterceptor::custom(&key.name, visit.api_key.unwrap())
+            }
             _ => AuthInterceptor::bearer(visit.bearer.as_ref().unwrap()),
         };
         factory = factory.with_interceptor(Arc::new(credential));

@@ -42,7 +42,9 @@ agents:
 ",
             sha256(API_KEY)
         );
-        let names = ["billing", "research", "search", "support", "plain", "crm=/rpc"];
+        let names = [
+            "billing", "research", "search", "support", "plain", "crm=/rpc",
+        ];
         let agents = Agents::start(&names).await;
         let setup = Setup {
             jwt: Jwt::Verify,

@@ -15,7 +15,11 @@ async fn the_python_client_finds_each_agent_on_each_binding() {
     let tours = run_python("tests/e2e/discovery/client.py", &input).await;
     for (row, (visit, binding)) in rows.enumerate() {
         let label = format!("{} {binding:?}", visit.base_url);
-        assert_eq!(tours[row]["transcript"], visit.transcript(binding), "{label}");
+        assert_eq!(
+            tours[row]["transcript"],
+            visit.transcript(binding),
+            "{label}"
+        );
         site.assert_no_private_address(&tours[row]["cards"]);
     }
 }
@@ -34,7 +38,10 @@ async fn the_client_for_a2a_0_3_finds_its_agents() {
     let input = json!({"sdk": old_python_sdk(), "visits": input});
     let tours = run_python("tests/e2e/discovery/old_client.py", &input).await;
     for (row, (visit, binding)) in rows.into_iter().enumerate() {
-        let (mut tour, label) = (tours[row].clone(), format!("{} {binding:?}", visit.base_url));
+        let (mut tour, label) = (
+            tours[row].clone(),
+            format!("{} {binding:?}", visit.base_url),
+        );
         site.assert_no_private_address(&tour["cards"].take());
         let answer = format!("agent={} tenant=", visit.agent);
         let expected = json!({
@@ -50,9 +57,7 @@ async fn the_client_for_a2a_0_3_finds_its_agents() {
 #[tokio::test]
 async fn a_card_signed_for_its_public_url_still_verifies() {
     const SCRIPT: &str = "tests/e2e/discovery/signing.py";
-    let interface = |url, binding| {
-        json!({"url": url, "protocolBinding": binding, "protocolVersion": "1.0", "tenant": "acme"})
-    };
+    let interface = |url, binding| json!({"url": url, "protocolBinding": binding, "protocolVersion": "1.0", "tenant": "acme"});
     let card = json!({"name": "Café", "supportedInterfaces": [
         interface("https://agents.example/crm", "JSONRPC"),
         interface("agents.example:443", "GRPC"),
@@ -62,7 +67,9 @@ async fn a_card_signed_for_its_public_url_still_verifies() {
 public_url: https://agents.example
 agents: [{name: crm, path: /crm, grpc_cluster: crm-grpc, tenants: [acme, globex]}]";
     let setup = Setup {
-        handler: Some(Arc::new(move |_| Response::new(Body::whole(signed.clone(), None)))),
+        handler: Some(Arc::new(move |_| {
+            Response::new(Body::whole(signed.clone(), None))
+        })),
         ..Setup::new(router_file)
     };
     let gateway = setup.start().await;
