@@ -50,6 +50,7 @@ pub fn rewrite_grpc(
     };
 
     let mut card = Message::parse(&message)?;
+    card.expect_bytes_in(&[SECURITY_SCHEMES, SECURITY_REQUIREMENTS])?;
     let original = card.encode();
     let mut publisher = Publisher::new(view);
     let listed = publish_list(&mut card, version, &mut publisher)?;
@@ -83,6 +84,7 @@ fn publish_list(
         Version::V1_0 => SUPPORTED_INTERFACES,
         Version::V0_3 => LEGACY_ADDITIONAL_INTERFACES,
     };
+    card.expect_bytes_in(&[list])?;
     let mut first = None;
     for mut field in std::mem::take(&mut card.0) {
         if field.number == list {
@@ -269,6 +271,13 @@ impl Message {
         Ok(Self(fields))
     }
 
+    /// Strings and messages have a length. Other wire types cannot take a value of another size.
+    fn expect_bytes_in(&self, numbers: &[u32]) -> Result<(), CardError> {
+        let mut fields = self.0.iter().filter(|it| numbers.contains(&it.number));
+        let is_sound = fields.all(|field| field.wire_type == WireType::LengthDelimited);
+        is_sound.then_some(()).ok_or(NOT_A_CARD)
+    }
+
     fn all(&self, number: u32) -> impl Iterator<Item = &[u8]> {
         let fields = self.0.iter().filter(move |field| field.number == number);
         fields.map(|field| field.value.as_slice())
@@ -276,6 +285,7 @@ impl Message {
 
     /// A string field, empty when it is missing. The last one counts, as in every parser.
     fn text(&self, number: u32) -> Result<String, CardError> {
+        self.expect_bytes_in(&[number])?;
         let last = self.all(number).last().unwrap_or_default();
         String::from_utf8(last.to_vec()).map_err(|_| NOT_A_CARD)
     }

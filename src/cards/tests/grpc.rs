@@ -144,6 +144,7 @@ fn what_is_not_one_card_is_bad() {
     let cases = [
         vec![0, 0],
         frame(0, b""),
+        frame(0, b"\x19(((((((("),
         frame(2, &card),
         frame(1, &card),
         frame(0, &card).repeat(2),
