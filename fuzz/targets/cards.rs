@@ -46,6 +46,7 @@ fn views() -> [CardView; 2] {
     let open = CardView {
         origin: "https://agents.example".into(),
         path: "/crm".into(),
+        base_path: "/agent".into(),
         tenant: CardTenant::Backends,
         interfaces: Binding::ALL.into_iter().flat_map(versions).collect(),
         needs: Vec::new(),

@@ -10,6 +10,7 @@ pub struct PrivateAddresses {
     authorities: BTreeSet<String>,
     public_authority: String,
     public_base: String,
+    base_path: String,
 }
 
 impl PrivateAddresses {
@@ -18,6 +19,7 @@ impl PrivateAddresses {
             authorities: BTreeSet::new(),
             public_authority: authority_key(Address::parse(&view.origin).authority),
             public_base: format!("{}{}", view.origin, view.path),
+            base_path: view.base_path.clone(),
         }
     }
 
@@ -51,10 +53,17 @@ impl PrivateAddresses {
             {
                 hidden += before.trim_end_matches(|c: char| c.is_ascii_alphabetic());
                 hidden += &self.public_base;
-                copied = at + separator.len() + authority.len();
+                let path = self.without_base_path(rest.get(authority.len()..)?);
+                copied = text.len() - path.len();
             }
         }
         (copied > 0).then(|| hidden + text.get(copied..).unwrap_or_default())
+    }
+
+    fn without_base_path<'a>(&self, path: &'a str) -> &'a str {
+        let ends_segment = |rest: &&str| rest.is_empty() || rest.starts_with(['/', '?', '#', ' ']);
+        let rest = path.strip_prefix(&self.base_path);
+        rest.filter(ends_segment).unwrap_or(path)
     }
 }
 

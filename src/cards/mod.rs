@@ -30,6 +30,8 @@ pub struct CardView {
     pub origin: String,
     /// The agent's public prefix, percent-encoded. Empty for the root.
     pub path: String,
+    /// What `path` stands for at the backend.
+    pub base_path: String,
     pub tenant: CardTenant,
     /// The interfaces that the router would accept. All others are left out.
     pub interfaces: Vec<(Binding, Version)>,

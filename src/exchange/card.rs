@@ -154,11 +154,15 @@ impl Exchange {
         self.held_card = Some(HeldCard {
             encoding: headers.first(encoding).map(Vec::from),
         });
+        let directives: Vec<_> = headers.all("cache-control").collect();
         let cache_control =
-            cards::private_cache_control(headers.text("cache-control").unwrap_or_default());
+            cards::private_cache_control(&String::from_utf8_lossy(&directives.join(&b',')));
         let stale = [
+            "cdn-cache-control",
+            "surrogate-control",
             "content-length",
             "content-digest",
+            "repr-digest",
             "etag",
             "last-modified",
             encoding,
@@ -179,8 +183,7 @@ impl Exchange {
         read: impl FnOnce() -> Vec<u8>,
         host: &dyn Host,
     ) -> ResponseAction {
-        // An envelope around a card at the limit needs a little room of its own.
-        if !end && size <= CARD_BYTES + 8192 {
+        if !end && size <= CARD_BYTES {
             return ResponseAction::Hold;
         }
         let holds_headers = self.holds_response_headers();
@@ -259,6 +262,7 @@ impl Exchange {
         Ok(CardView {
             origin: self.public_origin(id)?,
             path: agent.path.clone(),
+            base_path: agent.upstream.base_path.clone(),
             tenant,
             interfaces: all
                 .filter(|(binding, version)| self.accepts(id, *binding, *version))

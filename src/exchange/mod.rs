@@ -246,7 +246,10 @@ impl Exchange {
             ),
         ];
         // A card that has to be read must come in an encoding that the router knows.
-        let accept_encoding = self.held_card.as_ref().map(|_| "accept-encoding");
+        let accept_encoding = self.held_card.as_ref().map(|_| match self.binding {
+            Binding::Grpc => "grpc-accept-encoding",
+            Binding::JsonRpc | Binding::Rest => "accept-encoding",
+        });
         let removed = self
             .forged_headers
             .iter()

@@ -175,6 +175,8 @@ fn the_backends_address_is_hidden_in_every_field() {
         ("http://backend:8080/icon.png", "https://agents.example/crm/icon.png"),
         ("HTTPS://user:pw@Backend:8080?q", "https://agents.example/crm?q"),
         ("See http://backend:8080. Or [http://backend:8080]", "See https://agents.example/crm. Or [https://agents.example/crm]"),
+        ("http://backend:8080/agent/docs", "https://agents.example/crm/docs"),
+        ("http://backend:8080/agents", "https://agents.example/crm/agents"),
         ("http://backend:80801/", "http://backend:80801/"),
         ("https://idp.example/token", "https://idp.example/token"),
     ];

@@ -23,6 +23,7 @@ fn view() -> CardView {
     CardView {
         origin: "https://agents.example".into(),
         path: "/crm".into(),
+        base_path: "/agent".into(),
         tenant: CardTenant::None,
         interfaces: Binding::ALL.into_iter().flat_map(versions).collect(),
         needs: Vec::new(),

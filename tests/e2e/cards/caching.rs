@@ -65,7 +65,7 @@ async fn only_the_same_rewritten_card_is_not_modified() {
     let rows = [
         (unless("/crm/acme", &acme), "HTTP 304"),
         (
-            unless("/crm/acme", "\"other\"").header("if-none-match", &acme),
+            unless("/crm/acme", &format!("\"other\", W/{acme}")),
             "HTTP 304",
         ),
         (unless("/crm/globex", &acme), "HTTP 200"),
