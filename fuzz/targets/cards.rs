@@ -1,7 +1,10 @@
 //! A rewritten card is well formed, and so right that rewriting it again changes nothing.
 #![no_main]
 
-use a2a_router::cards::{CardTenant, CardView, Need, answer, rewrite_grpc, rewrite_jsonrpc};
+use a2a_router::cards::{CardTenant, CardView, answer, rewrite_grpc, rewrite_jsonrpc};
+use a2a_router::config::KeyPlace;
+use a2a_router::credentials::Kinds;
+use a2a_router::headers::Headers;
 use a2a_router::protocol::{Binding, Version};
 use a2a_router_fuzz::frame;
 use prost::Message;
@@ -10,7 +13,8 @@ use serde::de::IgnoredAny;
 libfuzzer_sys::fuzz_target!(|card: &[u8]| {
     for view in views() {
         check(card, is_json, |card| {
-            Some(answer(&view, None, 200, &[], card).ok()?.body)
+            let backend = Headers(&[(b":status", b"200")]);
+            Some(answer(&view, None, backend, card).ok()?.reply.body)
         });
         let response = [br#"{"id":1,"result":"#, card, b"}"].concat();
         check(&response, is_json, |response| {
@@ -50,7 +54,7 @@ fn views() -> [CardView; 2] {
         tenant: CardTenant::Backends,
         interfaces: Binding::ALL.into_iter().flat_map(versions).collect(),
         needs: Vec::new(),
-        key_location: "header",
+        key_place: KeyPlace::Header,
         key_name: "x-api-key".into(),
         private: false,
     };
@@ -61,10 +65,7 @@ fn views() -> [CardView; 2] {
             (Binding::Rest, Version::V0_3),
         ]
         .into(),
-        needs: vec![Need {
-            bearer: true,
-            api_key: true,
-        }],
+        needs: vec![Kinds::BOTH],
         private: true,
         ..open.clone()
     };

@@ -1,12 +1,13 @@
 //! Cards in protobuf. They are edited field by field, so that unknown fields are kept.
 
-use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
+use prost::encoding::{WireType, encode_key, encode_varint};
 
 use super::address::PrivateAddresses;
 use super::interface::{Interface, Publisher};
 use super::security::{Scheme, Security};
 use super::{CardError, CardView, Rewritten, TOO_LARGE, decompress};
 use crate::limits::CARD_BYTES;
+use crate::protobuf::{message, next_field};
 use crate::protocol::Version;
 
 // Fields of `AgentCard`.
@@ -38,7 +39,7 @@ pub fn rewrite_grpc(
     encoding: Option<&[u8]>,
     body: &[u8],
 ) -> Result<Rewritten, CardError> {
-    let message = match body {
+    let bytes = match body {
         [] => return Ok(Rewritten::unchanged(body)),
         _ if body.len() > CARD_BYTES => return Err(TOO_LARGE),
         &[compressed @ (0 | 1), a, b, c, d, ref message @ ..]
@@ -49,7 +50,7 @@ pub fn rewrite_grpc(
         _ => return Err(NOT_A_CARD),
     };
 
-    let mut card = Message::parse(&message)?;
+    let mut card = Message::parse(&bytes)?;
     card.expect_bytes_in(&[SECURITY_SCHEMES, SECURITY_REQUIREMENTS])?;
     let original = card.encode();
     let mut publisher = Publisher::new(view);
@@ -127,7 +128,7 @@ fn publish_legacy_url(
     Ok(())
 }
 
-/// Both versions number the security messages alike. A map entry is a key, 1, and a value, 2.
+/// Both versions number the security messages alike.
 fn declare_security(card: &mut Message, view: &CardView) -> Result<(), CardError> {
     if card.all(SECURITY_REQUIREMENTS).any(|set| !set.is_empty()) {
         return Ok(());
@@ -139,25 +140,24 @@ fn declare_security(card: &mut Message, view: &CardView) -> Result<(), CardError
         return Ok(());
     };
     for (name, scheme) in security.schemes {
+        let (place, key) = (view.key_place.name().as_bytes(), view.key_name.as_bytes());
         let scheme = match scheme {
-            Scheme::Bearer => nest(2, &nest(2, b"Bearer")),
-            Scheme::ApiKey => {
-                let location = nest(2, view.key_location.as_bytes());
-                nest(1, &[location, nest(3, view.key_name.as_bytes())].concat())
-            }
+            Scheme::Bearer => message(&[(2, &message(&[(2, b"Bearer")]))]),
+            Scheme::ApiKey => message(&[(1, &message(&[(2, place), (3, key)]))]),
         };
-        let entry = [nest(1, name.as_bytes()), nest(2, &scheme)].concat();
-        card.push(SECURITY_SCHEMES, entry);
+        card.push(SECURITY_SCHEMES, map_entry(&name, &scheme));
     }
     card.remove(SECURITY_REQUIREMENTS);
     for names in security.requirements {
-        let entry = |name: &String| nest(1, &[nest(1, name.as_bytes()), nest(2, b"")].concat());
-        card.push(
-            SECURITY_REQUIREMENTS,
-            names.iter().flat_map(entry).collect(),
-        );
+        let without_scopes = |name: &String| message(&[(1, &map_entry(name, b""))]);
+        let requirement = names.iter().flat_map(without_scopes).collect();
+        card.push(SECURITY_REQUIREMENTS, requirement);
     }
     Ok(())
+}
+
+fn map_entry(key: &str, value: &[u8]) -> Vec<u8> {
+    message(&[(1, key.as_bytes()), (2, value)])
 }
 
 fn hide_addresses(
@@ -254,18 +254,11 @@ impl Message {
     fn parse(mut bytes: &[u8]) -> Result<Self, CardError> {
         let mut fields = Vec::new();
         while !bytes.is_empty() {
-            let (number, wire_type) = decode_key(&mut bytes).map_err(|_| NOT_A_CARD)?;
-            let mut value = bytes;
-            skip_field(wire_type, number, &mut bytes, DecodeContext::default())
-                .map_err(|_| NOT_A_CARD)?;
-            if wire_type == WireType::LengthDelimited {
-                decode_varint(&mut value).map_err(|_| NOT_A_CARD)?;
-            }
-            let value = value.get(..value.len() - bytes.len()).ok_or(NOT_A_CARD)?;
+            let field = next_field(&mut bytes).ok_or(NOT_A_CARD)?;
             fields.push(Field {
-                number,
-                wire_type,
-                value: value.to_vec(),
+                number: field.number,
+                wire_type: field.wire_type,
+                value: field.value.to_vec(),
             });
         }
         Ok(Self(fields))
@@ -319,19 +312,12 @@ impl Message {
     fn encode(&self) -> Vec<u8> {
         let mut bytes = Vec::new();
         for field in &self.0 {
-            prost::encoding::encode_key(field.number, field.wire_type, &mut bytes);
+            encode_key(field.number, field.wire_type, &mut bytes);
             if field.wire_type == WireType::LengthDelimited {
-                prost::encoding::encode_varint(field.value.len() as u64, &mut bytes);
+                encode_varint(field.value.len() as u64, &mut bytes);
             }
             bytes.extend_from_slice(&field.value);
         }
         bytes
     }
-}
-
-/// Encodes a string or a message as one field.
-fn nest(number: u32, value: &[u8]) -> Vec<u8> {
-    let mut message = Message(Vec::new());
-    message.push(number, value.into());
-    message.encode()
 }

@@ -173,7 +173,7 @@ fn requirements_field(version: Version) -> &'static str {
 }
 
 fn scheme_members(view: &CardView, scheme: Scheme, version: Version) -> String {
-    let (location, name) = (view.key_location, quote(&view.key_name));
+    let (location, name) = (view.key_place.name(), quote(&view.key_name));
     match (scheme, version) {
         (Scheme::Bearer, Version::V1_0) => r#""httpAuthSecurityScheme":{"scheme":"Bearer"}"#.into(),
         (Scheme::Bearer, Version::V0_3) => r#""type":"http","scheme":"Bearer""#.into(),

@@ -18,8 +18,10 @@ use std::borrow::Cow;
 
 pub use grpc::rewrite_grpc;
 pub use json::rewrite_jsonrpc;
-pub use reply::{CardReply, Header, answer, is_sent_on_fetch, private_cache_control};
+pub use reply::{CardReply, answer, is_sent_on_fetch, private_cache_control};
 
+use crate::config::KeyPlace;
+use crate::credentials::Kinds;
 use crate::limits::CARD_BYTES;
 use crate::protocol::{Binding, Version};
 
@@ -36,9 +38,8 @@ pub struct CardView {
     /// The interfaces that the router would accept. All others are left out.
     pub interfaces: Vec<(Binding, Version)>,
     /// Any one of these lets a caller in. Empty if no credential is needed.
-    pub needs: Vec<Need>,
-    /// Where API keys arrive: `header`, `query` or `cookie`.
-    pub key_location: &'static str,
+    pub needs: Vec<Kinds>,
+    pub key_place: KeyPlace,
     pub key_name: String,
     /// Whether shared caches must not keep the card.
     pub private: bool,
@@ -51,13 +52,6 @@ pub enum CardTenant {
     Backends,
     None,
     Is(String),
-}
-
-/// The credentials that one kind of caller has to send together.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Need {
-    pub bearer: bool,
-    pub api_key: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -7,14 +7,23 @@ use sha2::{Digest, Sha256};
 use super::json::rewrite_card;
 use super::object::Object;
 use super::{CardError, CardTenant, CardView, decompress};
+use crate::config::KeyPlace;
+use crate::headers::Headers;
+use crate::refusal::Reply;
 
-pub type Header = (String, Vec<u8>);
+const REDIRECTED: CardError = CardError::Bad(
+    "the agent redirects requests for its card; set `upstream.card_path` to the target",
+);
 
-#[derive(Debug, PartialEq, Eq)]
+const UNANSWERED: CardError = CardError::Bad(
+    "the agent did not answer for its card; check that its cluster exists and is healthy",
+);
+
+type Header = (String, Vec<u8>);
+
+#[derive(Debug)]
 pub struct CardReply {
-    pub status: u16,
-    pub headers: Vec<Header>,
-    pub body: Vec<u8>,
+    pub reply: Reply,
     /// The backend signed a card that had to change.
     pub dropped_signatures: bool,
 }
@@ -40,24 +49,24 @@ pub fn is_sent_on_fetch(name: &str) -> bool {
 
 /// Answers a client from the backend's response to a GET of its card.
 ///
-/// `body` may be cut off anywhere past the size limit.
+/// `backend` is empty if the call failed. `body` may be cut off anywhere past the size limit.
 pub fn answer(
     view: &CardView,
     if_none_match: Option<&[u8]>,
-    status: u16,
-    headers: &[(&[u8], &[u8])],
+    backend: Headers,
     body: &[u8],
 ) -> Result<CardReply, CardError> {
-    let backend = BackendHeaders(headers);
-    let body = decompress(Some(backend.joined("content-encoding").as_bytes()), body);
-    match status {
-        200..300 => {}
-        400..600 => return Ok(failure(status, &backend, &body.unwrap_or_default())),
-        _ => {
-            return Err(CardError::Bad(
-                "the agent redirects requests for its card; set `upstream.card_path` to the target",
-            ));
+    let body = decompress(Some(joined(backend, "content-encoding").as_bytes()), body);
+    match backend.text(":status").and_then(|code| code.parse().ok()) {
+        Some(200..300) => {}
+        Some(300..400) => return Err(REDIRECTED),
+        Some(status @ 400..600) => {
+            return Ok(CardReply {
+                reply: failure(status, backend, &body.unwrap_or_default()),
+                dropped_signatures: false,
+            });
         }
+        _ => return Err(UNANSWERED),
     }
     let card = rewrite_card(view, &body?)?;
     let etag = etag(view, &card.body);
@@ -65,26 +74,29 @@ pub fn answer(
         .split(',')
         .any(|tag| tag.trim().trim_start_matches("W/") == etag);
 
-    let (mut cache_control, mut vary) = (backend.joined("cache-control"), backend.joined("vary"));
+    let (mut cache_control, mut vary) = (joined(backend, "cache-control"), joined(backend, "vary"));
     if view.private {
-        cache_control = private_cache_control(&cache_control);
+        cache_control = private_cache_control(backend);
         vary = vary_on_credentials(view, &vary);
     }
-    let mut headers = backend.passed_on(&["age", "content-language", "expires"]);
+    let mut headers = passed_on(backend, &["age", "content-language", "expires"]);
     add(&mut headers, "cache-control", &cache_control);
     add(&mut headers, "vary", &vary);
     add(&mut headers, "etag", &etag);
-    add(&mut headers, "content-type", backend.json_type());
+    add(&mut headers, "content-type", json_type(backend));
     Ok(CardReply {
-        status: if is_cached { 304 } else { 200 },
-        headers,
-        body: if is_cached { Vec::new() } else { card.body },
+        reply: Reply {
+            status: if is_cached { 304 } else { 200 },
+            headers,
+            body: if is_cached { Vec::new() } else { card.body },
+            grpc_status: None,
+        },
         dropped_signatures: card.dropped_signatures,
     })
 }
 
 /// Keeps the status, and an A2A error. Any other page may show the backend's address.
-fn failure(status: u16, backend: &BackendHeaders, body: &[u8]) -> CardReply {
+fn failure(status: u16, backend: Headers, body: &[u8]) -> Reply {
     let is_a2a_error = Object::parse_body(body).is_ok_and(
         |(reply, _)| matches!(reply.field("error"), Ok(Some(error)) if error.starts_with('{')),
     );
@@ -94,10 +106,10 @@ fn failure(status: u16, backend: &BackendHeaders, body: &[u8]) -> CardReply {
         _ => "check that the agent is up and that its cluster exists",
     };
     let message = format!("fetching the agent's card gave HTTP {status}; {advice}");
-    let mut headers = backend.passed_on(&["retry-after", "www-authenticate"]);
+    let mut headers = passed_on(backend, &["retry-after", "www-authenticate"]);
     add(&mut headers, "cache-control", "no-store");
     add(&mut headers, "content-type", "application/json");
-    CardReply {
+    Reply {
         status,
         headers,
         body: if is_a2a_error {
@@ -105,7 +117,7 @@ fn failure(status: u16, backend: &BackendHeaders, body: &[u8]) -> CardReply {
         } else {
             format!(r#"{{"error":{{"code":{status},"message":"{message}"}}}}"#).into()
         },
-        dropped_signatures: false,
+        grpc_status: None,
     }
 }
 
@@ -119,8 +131,9 @@ fn etag(view: &CardView, card: &[u8]) -> String {
 }
 
 /// Keeps the directives that a client's own cache obeys, and shuts shared caches out.
-pub fn private_cache_control(backends: &str) -> String {
+pub fn private_cache_control(backend: Headers) -> String {
     const KEPT: [&str; 4] = ["max-age", "must-revalidate", "no-cache", "no-store"];
+    let backends = joined(backend, "cache-control");
     let mut directives = vec!["private"];
     directives.extend(backends.split(',').map(str::trim).filter(|directive| {
         let name = directive.split('=').next().unwrap_or_default();
@@ -131,10 +144,10 @@ pub fn private_cache_control(backends: &str) -> String {
 
 /// One client may hold several credentials, and get a different card for each.
 fn vary_on_credentials(view: &CardView, backends: &str) -> String {
-    let key = match view.key_location {
-        "header" => &view.key_name,
-        "cookie" => "Cookie",
-        _ => "",
+    let key = match view.key_place {
+        KeyPlace::Header => &view.key_name,
+        KeyPlace::Cookie => "Cookie",
+        KeyPlace::Query => "",
     };
     let names = [backends, "Authorization", key];
     let names: Vec<_> = names.into_iter().filter(|name| !name.is_empty()).collect();
@@ -147,36 +160,27 @@ fn add(headers: &mut Vec<Header>, name: &str, value: &str) {
     }
 }
 
-struct BackendHeaders<'a>(&'a [(&'a [u8], &'a [u8])]);
+fn joined(headers: Headers, name: &str) -> String {
+    let values: Vec<_> = headers.all(name).map(String::from_utf8_lossy).collect();
+    values.join(", ")
+}
 
-impl BackendHeaders<'_> {
-    fn joined(&self, name: &str) -> String {
-        let headers = self.0.iter();
-        let found = headers.filter(|(key, _)| key.eq_ignore_ascii_case(name.as_bytes()));
-        let values: Vec<_> = found.map(|(_, value)| *value).collect();
-        String::from_utf8_lossy(&values.join(&b", "[..])).into()
-    }
+/// These, A2A's own and CORS. Others, such as `Link` and `Location`, can name the backend.
+fn passed_on(backend: Headers, names: &[&str]) -> Vec<Header> {
+    const PREFIXES: [&str; 3] = ["a2a-", "x-a2a-extensions", "access-control-"];
+    let passed = backend.0.iter().filter_map(|(name, value)| {
+        let name = str::from_utf8(name).ok()?;
+        let is_passed = names.contains(&name) || PREFIXES.iter().any(|it| name.starts_with(it));
+        is_passed.then(|| (name.into(), value.to_vec()))
+    });
+    passed.collect()
+}
 
-    /// These, A2A's own and CORS. Others, such as `Link` and `Location`, can name the backend.
-    fn passed_on(&self, names: &[&str]) -> Vec<Header> {
-        let mut passed = Vec::new();
-        for (name, value) in self.0 {
-            let name = String::from_utf8_lossy(name).to_ascii_lowercase();
-            let prefixes = ["a2a-", "x-a2a-extensions", "access-control-"];
-            if names.contains(&name.as_str()) || prefixes.iter().any(|p| name.starts_with(p)) {
-                passed.push((name, value.to_vec()));
-            }
-        }
-        passed
-    }
-
-    /// A file server may call a card anything, but it must never be served as HTML.
-    fn json_type(&self) -> &'static str {
-        const A2A_JSON: &str = "application/a2a+json";
-        if self.joined("content-type").starts_with(A2A_JSON) {
-            A2A_JSON
-        } else {
-            "application/json"
-        }
+/// A file server may call a card anything, but it must never be served as HTML.
+fn json_type(backend: Headers) -> &'static str {
+    const A2A_JSON: &str = "application/a2a+json";
+    match backend.text("content-type") {
+        Some(declared) if declared.starts_with(A2A_JSON) => A2A_JSON,
+        _ => "application/json",
     }
 }

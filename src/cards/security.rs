@@ -34,7 +34,7 @@ impl Security {
         };
         for need in &view.needs {
             let mut names = Vec::new();
-            for (is_needed, scheme) in [(need.bearer, &bearer), (need.api_key, &api_key)] {
+            for (is_needed, scheme) in [(need.token, &bearer), (need.key, &api_key)] {
                 if is_needed {
                     names.push(scheme.0.clone());
                     add_once(&mut security.schemes, scheme.clone());

@@ -5,7 +5,7 @@
 //! gRPC takes the normal route, and its body is swapped on the way back.
 
 use super::{Action, Call, Event, Exchange, Host, Stage};
-use crate::cards::{self, CardError, CardTenant, CardView, Need};
+use crate::cards::{self, CardError, CardTenant, CardView};
 use crate::credentials::Kinds;
 use crate::headers::Headers;
 use crate::limits::CARD_BYTES;
@@ -92,8 +92,7 @@ impl Exchange {
         let text = headers.0.iter().filter_map(|(name, value)| {
             Some((str::from_utf8(name).ok()?, str::from_utf8(value).ok()?))
         });
-        let passed =
-            text.filter(|(name, _)| !name.starts_with(':') && cards::is_sent_on_fetch(name));
+        let passed = text.filter(|(name, _)| cards::is_sent_on_fetch(name));
         Some(CardFetch {
             cluster: &agent.cluster,
             headers: own.into_iter().chain(passed).collect(),
@@ -107,20 +106,19 @@ impl Exchange {
             Stage::Fetching(if_none_match) => if_none_match,
             _ => None,
         };
-        let answer = self.card_view().and_then(|view| {
-            let status = headers.text(":status").and_then(|status| status.parse().ok());
-            let status = status.ok_or(CardError::Bad("the agent did not answer for its card; check that its cluster exists and is healthy"))?;
-            Ok(cards::answer(&view, if_none_match.as_deref(), status, headers.0, body)?)
+        let view = self.card_view();
+        let answer = view.and_then(|view| {
+            Ok(cards::answer(
+                &view,
+                if_none_match.as_deref(),
+                headers,
+                body,
+            )?)
         });
         match answer {
             Ok(card) => {
                 self.report_signatures(card.dropped_signatures, host);
-                Reply {
-                    status: card.status,
-                    headers: card.headers,
-                    body: card.body,
-                    grpc_status: None,
-                }
+                card.reply
             }
             Err(refusal) => self.refuse(&refusal, host),
         }
@@ -154,9 +152,7 @@ impl Exchange {
         self.held_card = Some(HeldCard {
             encoding: headers.first(encoding).map(Vec::from),
         });
-        let directives: Vec<_> = headers.all("cache-control").collect();
-        let cache_control =
-            cards::private_cache_control(&String::from_utf8_lossy(&directives.join(&b',')));
+        let cache_control = cards::private_cache_control(headers);
         let stale = [
             "cdn-cache-control",
             "surrogate-control",
@@ -268,7 +264,7 @@ impl Exchange {
                 .filter(|(binding, version)| self.accepts(id, *binding, *version))
                 .collect(),
             needs: self.needs(id),
-            key_location: self.router.config.api_key.place.name(),
+            key_place: self.router.config.api_key.place,
             key_name: self.router.config.api_key.name.clone(),
             private: agent.private_card || self.call != Call::Card || self.is_picked_by_credential,
         })
@@ -296,7 +292,7 @@ impl Exchange {
     }
 
     /// The combinations of credentials that both `match` and `allow` could be content with.
-    fn needs(&self, id: AgentId) -> Vec<Need> {
+    fn needs(&self, id: AgentId) -> Vec<Kinds> {
         let [matches, allow] = self.router.credential_kinds(id);
         let mut needs: Vec<Kinds> = Vec::new();
         for kinds in matches
@@ -307,15 +303,10 @@ impl Exchange {
                 needs.push(kinds);
             }
         }
-        let is_open = needs.iter().any(|kinds| kinds.is_empty());
+        if needs.iter().any(|kinds| kinds.is_empty()) {
+            needs.clear();
+        }
         needs
-            .into_iter()
-            .filter(|_| !is_open)
-            .map(|kinds| Need {
-                bearer: kinds.token,
-                api_key: kinds.key,
-            })
-            .collect()
     }
 
     fn report_signatures(&self, were_dropped: bool, host: &dyn Host) {

@@ -28,11 +28,14 @@ impl Site {
         let router_file = format!(
             "
 agents:
-  - {{name: billing, path: /billing, grpc_cluster: billing-grpc}}
-  - {{name: research, path: /a2a, grpc_cluster: research-grpc, match: {{claims: {{aud: research}}}}}}
-  - {{name: search, path: /a2a, grpc_cluster: search-grpc, match: {{api_keys: ['sha256:{}']}}}}
-  - {{name: support, path: /a2a, grpc_cluster: support-grpc, tenants: [support]}}
-  - {{name: plain, path: /a2a, grpc_cluster: plain-grpc, tenants: [solo], upstream: {{tenant: ignored}}}}
+  - {{name: billing, path: /billing, grpc_cluster: billing-grpc, allow: everyone}}
+  - {{name: support, path: /a2a, grpc_cluster: support-grpc, allow: everyone, tenants: [support]}}
+  - {{name: research, path: /a2a, grpc_cluster: research-grpc, allow: everyone,
+      match: {{claims: {{aud: research}}}}}}
+  - {{name: search, path: /a2a, grpc_cluster: search-grpc, allow: everyone,
+      match: {{api_keys: ['sha256:{}']}}}}
+  - {{name: plain, path: /a2a, grpc_cluster: plain-grpc, allow: everyone,
+      tenants: [solo], upstream: {{tenant: ignored}}}}
   - name: crm
     path: /crm
     grpc_cluster: crm-grpc

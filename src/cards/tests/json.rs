@@ -208,10 +208,6 @@ fn an_extensions_uri_is_a_name_and_stays() {
 
 #[test]
 fn a_card_that_asks_for_nothing_gains_the_routers_credentials() {
-    let both = Need {
-        bearer: true,
-        api_key: true,
-    };
     let bearer = json!({"httpAuthSecurityScheme": {"scheme": "Bearer"}});
     let legacy_bearer = json!({"type": "http", "scheme": "Bearer"});
     let key = json!({"apiKeySecurityScheme": {"location": "header", "name": "x-api-key"}});
@@ -227,7 +223,7 @@ fn a_card_that_asks_for_nothing_gains_the_routers_credentials() {
             json!({"securitySchemes": {"bearer": bearer, "apiKey": key}, "securityRequirements": [all(&["bearer"]), all(&["apiKey"])]}),
         ),
         (
-            vec![both],
+            vec![Kinds::BOTH],
             with(
                 card_at(PUBLIC),
                 json!({"securityRequirements": [{}, {"schemes": {}}]}),

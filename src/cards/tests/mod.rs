@@ -2,19 +2,21 @@ mod grpc;
 mod json;
 mod reply;
 
-use super::{CardTenant, CardView, Need};
+use super::{CardTenant, CardView};
+use crate::config::KeyPlace;
+use crate::credentials::Kinds;
 use crate::protocol::{Binding, Version};
 
 const PUBLIC: &str = "https://agents.example/crm";
 
-const BEARER: Need = Need {
-    bearer: true,
-    api_key: false,
+const BEARER: Kinds = Kinds {
+    token: true,
+    key: false,
 };
 
-const API_KEY: Need = Need {
-    bearer: false,
-    api_key: true,
+const API_KEY: Kinds = Kinds {
+    token: false,
+    key: true,
 };
 
 /// An agent at `PUBLIC` that takes every interface, with no tenant and no credential.
@@ -27,7 +29,7 @@ fn view() -> CardView {
         tenant: CardTenant::None,
         interfaces: Binding::ALL.into_iter().flat_map(versions).collect(),
         needs: Vec::new(),
-        key_location: "header",
+        key_place: KeyPlace::Header,
         key_name: "x-api-key".into(),
         private: false,
     }
@@ -40,7 +42,7 @@ fn for_tenant(tenant: &str) -> CardView {
     }
 }
 
-fn needing(needs: &[Need]) -> CardView {
+fn needing(needs: &[Kinds]) -> CardView {
     CardView {
         needs: needs.into(),
         ..view()

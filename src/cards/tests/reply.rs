@@ -1,31 +1,36 @@
 use super::*;
-use crate::cards::{CardReply, answer, private_cache_control};
-
-const CARD: &[u8] = br#"{"url":"http://backend"}"#;
-
-fn header(reply: &CardReply, name: &str) -> String {
-    let (_, value) = reply.headers.iter().find(|(key, _)| key == name).unwrap();
-    String::from_utf8(value.clone()).unwrap()
-}
+use crate::cards::{answer, private_cache_control};
+use crate::headers::Headers;
 
 #[test]
 fn only_the_same_rewritten_card_is_not_modified() {
-    let etag = |view| header(&answer(&view, None, 200, &[], CARD).unwrap(), "etag");
-    let own = etag(for_tenant("acme"));
+    let fetch = |tenant, if_none_match: &str| {
+        let backend = Headers(&[(b":status", b"200"), (b"etag", b"\"backends\"")]);
+        let (view, card) = (for_tenant(tenant), br#"{"url":"http://backend"}"#);
+        let reply = answer(&view, Some(if_none_match.as_bytes()), backend, card)
+            .unwrap()
+            .reply;
+        let (_, etag) = reply
+            .headers
+            .into_iter()
+            .find(|(name, _)| name == "etag")
+            .unwrap();
+        assert_eq!(reply.body.is_empty(), reply.status == 304);
+        (reply.status, String::from_utf8(etag).unwrap())
+    };
+    let ((_, own), (_, other)) = (fetch("acme", ""), fetch("globex", ""));
     for (if_none_match, status) in [
-        (own.clone(), 304),
-        (format!("\"other\", W/{own}"), 304),
-        (etag(for_tenant("globex")), 200),
-        ("\"backends\"".into(), 200),
-        ("*".into(), 200),
-        (String::new(), 200),
+        (own.as_str(), 304),
+        (&format!("{other}, W/{own}"), 304),
+        (&other, 200),
+        ("\"backends\"", 200),
+        ("*", 200),
     ] {
-        let headers: [(&[u8], &[u8]); 1] = [(b"etag", b"\"backends\"")];
-        let condition = Some(if_none_match.as_bytes());
-        let reply = answer(&for_tenant("acme"), condition, 200, &headers, CARD).unwrap();
-        assert_eq!(reply.status, status, "{if_none_match}");
-        assert_eq!(reply.body.is_empty(), status == 304);
-        assert_eq!(header(&reply, "etag"), own);
+        assert_eq!(
+            fetch("acme", if_none_match),
+            (status, own.clone()),
+            "{if_none_match}"
+        );
     }
 }
 
@@ -37,6 +42,7 @@ fn a_private_card_is_kept_from_shared_caches() {
         ("no-store", "private, no-store"),
         ("private=\"a, b\", no-cache=\"c, d\"", "private"),
     ] {
-        assert_eq!(private_cache_control(backends), expected);
+        let backend = [(&b"cache-control"[..], backends.as_bytes())];
+        assert_eq!(private_cache_control(Headers(&backend)), expected);
     }
 }

@@ -50,7 +50,7 @@ agents:
     ];
     for (request, expected) in rows {
         let reply = gateway.send(&request).await;
-        assert!(reply.header("cache-control").unwrap().contains("private"));
+        assert_eq!(reply.header("cache-control"), Some("no-store"));
         let bases = base_paths(&reply.json());
         assert_eq!(bases.join(" "), expected, "{request:?}");
         for base in bases {
