@@ -44,11 +44,12 @@ async fn tour(visit: &Visit, binding: Binding) -> Result<(Value, Value), A2AErro
     let by_context = json!({"contextId": task.context_id, "includeArtifacts": true});
 
     let streamed = stream(&client).await?;
-    let got = client.get_task(&from_value(by_id()).unwrap()).await?;
-    let listed = client.list_tasks(&from_value(by_context).unwrap()).await?;
+    let reader = connect(&with_tenant_in_rest_url(&card), visit, binding).await?;
+    let got = reader.get_task(&from_value(by_id()).unwrap()).await?;
+    let listed = reader.list_tasks(&from_value(by_context).unwrap()).await?;
     let canceled = client.cancel_task(&from_value(by_id()).unwrap()).await?;
     let request = GetExtendedAgentCardRequest { tenant: None };
-    let extended = client.get_extended_agent_card(&request).await?;
+    let extended = reader.get_extended_agent_card(&request).await?;
     let again = send(&connect(&extended, visit, binding).await?, "hello").await?;
 
     let transcript = json!({
@@ -61,6 +62,19 @@ async fn tour(visit: &Visit, binding: Binding) -> Result<(Value, Value), A2AErro
         "send by the extended card": answer(&again),
     });
     Ok((transcript, json!([card, extended])))
+}
+
+/// On HTTP+JSON this SDK sends the tenant only in a body, so a GET has none unless the URL does.
+fn with_tenant_in_rest_url(card: &AgentCard) -> AgentCard {
+    let mut card = card.clone();
+    for interface in &mut card.supported_interfaces {
+        if let Some(tenant) = &interface.tenant
+            && interface.protocol_binding == Binding::Rest.name()
+        {
+            interface.url = format!("{}/{tenant}", interface.url);
+        }
+    }
+    card
 }
 
 async fn resolve(visit: &Visit) -> Result<AgentCard, A2AError> {

@@ -28,7 +28,7 @@ def connect(card, visit, http, streaming=False):
         grpc_channel_factory=grpc.aio.insecure_channel,
         supported_transports=[visit["binding"]],
     )
-    return sdk.ClientFactory(config).create(card, interceptors=[sdk.AuthInterceptor(Wallet(visit))])
+    return sdk.ClientFactory(config).create(card)
 
 
 async def last_task(client, text):
@@ -42,6 +42,9 @@ def text_of(task):
 
 async def tour(visit, http):
     card = await sdk.A2ACardResolver(http, visit["base_url"]).get_agent_card()
+    # Only its JSON-RPC transport runs interceptors, so their headers go on the HTTP client.
+    _, extra = await sdk.AuthInterceptor(Wallet(visit)).intercept("", {}, {}, card, None)
+    http.headers = extra.get("headers", {})
     client = connect(card, visit, http)
     task = await last_task(client, "wait")
     streamed = await last_task(connect(card, visit, http, streaming=True), "hello")
@@ -57,8 +60,11 @@ async def tour(visit, http):
 
 
 async def main():
-    async with httpx.AsyncClient(timeout=60) as http:
-        print(json.dumps([await tour(visit, http) for visit in INPUT["visits"]]))
+    tours = []
+    for visit in INPUT["visits"]:
+        async with httpx.AsyncClient(timeout=60) as http:
+            tours.append(await tour(visit, http))
+    print(json.dumps(tours))
 
 
 asyncio.run(main())
