@@ -84,3 +84,22 @@ async fn a_late_tenant_is_found_as_far_in_as_the_buffers_allow() {
         .expect([(late_tenant(8 * MIB), "acme")])
         .await;
 }
+
+/// On HTTP/1.1 Envoy reads up to a whole buffer at once, which then has to join what is held.
+#[tokio::test]
+async fn a_burst_after_a_held_start_does_not_overflow_envoys_buffer() {
+    let gateway = Setup::new(ROUTER).start().await;
+    let text = "x".repeat(8 * MIB);
+    for (tenant, held, cluster) in [
+        (Some("acme"), 20, "acme"),
+        (None, 1000, "plain"),
+        (None, 500 << 10, "plain"),
+    ] {
+        let request = Request::message_saying(JsonRpc, "/a2a", tenant, &text)
+            .split_at(held)
+            .pausing(Duration::from_millis(50));
+        for request in [request.clone(), request.without_length()] {
+            gateway.expect(vec![(request, cluster); 3]).await;
+        }
+    }
+}
