@@ -274,11 +274,6 @@ impl Exchange {
     fn accepts(&self, id: AgentId, binding: Binding, version: Version) -> bool {
         let agent = self.router.agent(id);
         let loses_tenant = version == Version::V0_3 && self.tenant.is_some();
-        if (binding, version) == (Binding::Rest, Version::V0_3)
-            && self.router.backend(id).mistakes_legacy_rest(self.tenant())
-        {
-            return false;
-        }
         if binding != Binding::Grpc {
             return !(loses_tenant
                 && self

@@ -31,7 +31,6 @@ pub(super) struct Served {
     first_tenant: Option<Rc<str>>,
     pub several_tenants: bool,
     callers_without_tenant: bool,
-    may_have_tenant_v1: bool,
 }
 
 impl Backend {
@@ -44,7 +43,7 @@ impl Backend {
                 served
                     .entry(address(agent, binding))
                     .or_default()
-                    .add(agent);
+                    .add(&agent.tenants);
             }
             for cluster in agent.clusters() {
                 *guards.entry(cluster).or_default() += usize::from(is_guarded(agent));
@@ -73,11 +72,6 @@ impl Backend {
             && (served.several_tenants || served.callers_without_tenant)
     }
 
-    /// Whether a server that knows no 0.3 would take its `/v1` for a tenant that this backend has.
-    pub fn mistakes_legacy_rest(&self, tenant: Option<&str>) -> bool {
-        tenant.is_none() && self.served[Binding::Rest as usize].may_have_tenant_v1
-    }
-
     /// The upstream path of an HTTP+JSON call, built from what was parsed.
     pub fn rest_path(
         &self,
@@ -86,11 +80,6 @@ impl Backend {
         tenant: Option<&str>,
         declared: Version,
     ) -> Result<String, Refusal> {
-        if call.version == Version::V0_3 && self.mistakes_legacy_rest(tenant) {
-            return Err(Reason::AmbiguousRequest.because(
-                "this agent could take A2A 0.3's `/v1` for a tenant; use A2A 1.0, or JSON-RPC",
-            ));
-        }
         let after_tenant = agent.upstream.rest_path_after_tenant.as_deref();
         let has_place = call.version == Version::V1_0 || after_tenant.is_some();
         let tenant =
@@ -162,11 +151,7 @@ pub fn rest_prefix(agent: &Agent, tenant: Option<&str>) -> String {
 }
 
 impl Served {
-    fn add(&mut self, agent: &Agent) {
-        let tenants = &agent.tenants;
-        let has_v1 =
-            *tenants == Tenants::Any || tenants.listed().iter().any(|tenant| &*tenant.name == "v1");
-        self.may_have_tenant_v1 |= has_v1 && agent.upstream.tenant == TenantDelivery::Protocol;
+    fn add(&mut self, tenants: &Tenants) {
         self.callers_without_tenant |= !tenants.names_some();
         self.several_tenants |= *tenants == Tenants::Any;
         for tenant in tenants.listed() {

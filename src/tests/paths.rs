@@ -40,7 +40,6 @@ fn a_path_or_query_with_two_readings_is_refused() {
         {"name": "open", "path": "/o"},
         {"name": "placed", "path": "/p", "cluster": "a", "tenants": "any", "upstream": {"rest_path": "/t-{tenant}"}},
         {"name": "last", "path": "/l", "tenants": "any", "upstream": {"rest_path": "/{tenant}"}},
-        {"name": "door", "path": "/d", "cluster": "a"},
     ]}));
     let ambiguous = [
         get("/a/x/tasks/a%2Fb%3Asubscribe"),
@@ -49,7 +48,6 @@ fn a_path_or_query_with_two_readings_is_refused() {
         get("/l/tasks?tenant=tasks"),
         get("/l/tasks/t?tenant=v1").legacy(),
         get("/a/t-acme/tasks"),
-        get("/d/v1/tasks/t").legacy(),
         get("/a/tasks/tasks"),
         get("/a/tasks/tasks/pushNotificationConfigs"),
         get("/a/B%2Ftasks/tasks"),
