@@ -79,6 +79,22 @@ async fn a_clients_own_copies_never_survive() {
     }
 }
 
+/// Some servers merge trailers into the headers.
+#[tokio::test]
+async fn a_clients_own_copies_do_not_survive_as_trailers() {
+    let gateway = setup().start().await;
+    let rows = ["/a2a", "/open", "/elsewhere"].map(|path| {
+        let request = Request::message(JsonRpc, path, None).without_length();
+        let request = request
+            .trailer("x-a2a-tenant", "acme")
+            .trailer("x-kept", "yes");
+        (request, r#"{"x-kept": "yes"}"#)
+    });
+    gateway
+        .expect_with(|reply| format!("{:?}", reply.received().trailers), rows)
+        .await;
+}
+
 #[tokio::test]
 async fn the_cluster_header_can_be_renamed() {
     let mut setup = setup();
