@@ -83,11 +83,8 @@ async fn each_reaches_its_tenants_agent() {
             ]);
         }
     }
-    Setup::new(ROUTER)
-        .start()
-        .await
-        .expect_with(call, rows)
-        .await;
+    let gateway = Setup::new(ROUTER).start().await;
+    gateway.expect_with(call, rows).await;
 }
 
 #[tokio::test]
@@ -110,11 +107,8 @@ async fn version_0_3_goes_to_the_agent_without_tenants_under_its_1_0_name() {
             rows.push((request, format!("plain-grpc {operation} POST {path}")));
         }
     }
-    Setup::new(ROUTER)
-        .start()
-        .await
-        .expect_with(call, rows)
-        .await;
+    let gateway = Setup::new(ROUTER).start().await;
+    gateway.expect_with(call, rows).await;
 }
 
 /// A 0.3 backend never sees a tenant, so only the URL can carry it.

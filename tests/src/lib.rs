@@ -24,6 +24,7 @@ mod setup;
 pub mod token;
 mod tools;
 
+pub use a2a_router::protocol::Binding;
 pub use backend::{Backends, Ending, Handler, Received, Response};
 pub use body::{Body, BodySender};
 pub use client::{Call, Connection, Http, raw};
@@ -31,6 +32,6 @@ pub use envoy::Envoy;
 pub use gateway::Gateway;
 pub use python::{Agents, python, run_python};
 pub use reply::{Reply, Stream};
-pub use request::{Binding, Request};
+pub use request::Request;
 pub use setup::{ConfigAs, Jwt, OTHER_CLUSTER, Routes, Setup, Upstreams};
 pub use tools::{PATIENCE, envoy_binary, eventually, module, patiently, repository, sha256, yaml};

@@ -9,27 +9,7 @@ use hyper::header::{HeaderName, HeaderValue};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use crate::grpc;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Binding {
-    JsonRpc,
-    Rest,
-    Grpc,
-}
-
-impl Binding {
-    pub const ALL: [Self; 3] = [Self::JsonRpc, Self::Rest, Self::Grpc];
-
-    /// The name that Agent Cards use.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::JsonRpc => "JSONRPC",
-            Self::Rest => "HTTP+JSON",
-            Self::Grpc => "GRPC",
-        }
-    }
-}
+use crate::{Binding, grpc};
 
 #[derive(Clone)]
 pub struct Request {
