@@ -54,6 +54,24 @@ test-wasm: ## Run the body readers' tests as Wasm in V8
 fuzz: ## Run each fuzz target for FUZZ_SECONDS (600); ONLY=name picks some
 	scripts/fuzz $(ONLY)
 
+.PHONY: bench bench-docs
+
+BENCH_OUTPUT := $(CARGO_TARGET_DIR)/bench
+
+# Only the cases that time the command need it, and it is slow to build after each new module.
+bench: module ## Time the router in Envoy; ONLY=text picks cases, ROUNDS=n, MODULES=a.wasm,b.wasm adds builds
+	$(if $(ONLY),$(if $(findstring command,$(ONLY)),$(MAKE) build),$(MAKE) build)
+	cargo rustc --locked --package a2a-router-floor --crate-type cdylib --target $(WASM_TARGET) --profile module
+	@BENCH_FLOOR=$(dir $(BUILT_MODULE))a2a_router_floor.wasm BENCH_OUTPUT=$(BENCH_OUTPUT) \
+		cargo run --locked --release --package a2a-router-bench
+
+bench-docs: ## Copy the last full run of `make bench` into docs/
+	@test -f $(BENCH_OUTPUT)/performance.md || { echo 'error: no full run yet; run `make bench`' >&2; exit 1; }
+	sed -e '/^<!-- results -->/r $(BENCH_OUTPUT)/performance.md' \
+		-e '/^<!-- results -->/,/^<!-- end of results -->/{/^<!--/!d;}' docs/performance.md >$(BENCH_OUTPUT)/page.md
+	cp $(BENCH_OUTPUT)/page.md docs/performance.md
+	cp $(BENCH_OUTPUT)/performance.svg docs/performance.svg
+
 test-compose: module ## Run the demo's checks against envoy/docker-compose.yaml
 	scripts/test-compose
 
@@ -66,6 +84,7 @@ lint: module ## Check formatting, lints and types
 	@cp Cargo.lock fuzz/Cargo.lock
 	cargo fmt --manifest-path fuzz/Cargo.toml --check
 	cargo clippy --manifest-path fuzz/Cargo.toml --no-default-features -- -D warnings
+	cargo clippy --locked --package a2a-router-floor --target $(WASM_TARGET) -- -D warnings
 	@scripts/tool linters >/dev/null
 	.tools/venv/bin/python -m ruff format --check
 	.tools/venv/bin/python -m ruff check

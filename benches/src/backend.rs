@@ -1,0 +1,140 @@
+//! Backends that read a whole body, say who they are and how much they read, and keep nothing.
+
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use a2a_router_tests::{Body, BodySender, Upstreams, grpc};
+use bytes::Bytes;
+use http_body_util::combinators::BoxBody;
+use http_body_util::{BodyExt, Full};
+use hyper::body::Incoming;
+use hyper::service::service_fn;
+use hyper::{Request, Response};
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use hyper_util::server::conn::auto;
+use tokio::net::TcpListener;
+
+use crate::bodies;
+
+pub const CLUSTER_HEADER: &str = "x-bench-cluster";
+pub const LENGTH_HEADER: &str = "x-bench-length";
+
+/// The agent that a request is meant for, where several share a cluster.
+pub const AGENT_HEADER: &str = "x-bench-agent";
+
+/// Each cluster, and the number of skills on its card.
+const CLUSTERS: [(&str, usize); 8] = [
+    ("crm", 4),
+    ("crm-grpc", 0),
+    ("wiki", 200),
+    ("billing", 0),
+    ("search", 0),
+    ("research", 0),
+    ("ledger", 0),
+    ("other", 0),
+];
+
+const ANSWER: &str = r#"{"jsonrpc":"2.0","id":1,"result":{"message":{"messageId":"r1","role":"ROLE_AGENT","parts":[{"text":"Done."}]}}}"#;
+
+pub struct Backends {
+    pub addresses: Upstreams,
+    notes: Arc<Mutex<Notes>>,
+}
+
+#[derive(Default)]
+struct Notes {
+    first_byte: Option<Instant>,
+    events: Option<BodySender>,
+}
+
+struct Server {
+    cluster: &'static str,
+    card: Bytes,
+    notes: Arc<Mutex<Notes>>,
+}
+
+impl Backends {
+    pub async fn start() -> Self {
+        let (mut addresses, notes) = (Upstreams::new(), Arc::default());
+        for (cluster, skills) in CLUSTERS {
+            let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+            addresses.insert(cluster.into(), listener.local_addr().unwrap());
+            let server = Server {
+                cluster,
+                card: bodies::card(cluster, skills).into(),
+                notes: Arc::clone(&notes),
+            };
+            tokio::spawn(Arc::new(server).accept(listener));
+        }
+        Self { addresses, notes }
+    }
+
+    /// When the latest request's body began to arrive.
+    pub fn first_byte(&self) -> Instant {
+        self.notes.lock().unwrap().first_byte.unwrap()
+    }
+
+    /// The writing end of the latest `text/event-stream` response.
+    pub fn take_events(&self) -> BodySender {
+        self.notes.lock().unwrap().events.take().unwrap()
+    }
+}
+
+impl Server {
+    async fn accept(self: Arc<Self>, listener: TcpListener) {
+        loop {
+            let (socket, _) = listener.accept().await.unwrap();
+            socket.set_nodelay(true).unwrap();
+            let server = Arc::clone(&self);
+            tokio::spawn(async move {
+                let service = service_fn(|request| Arc::clone(&server).answer(request));
+                let builder = auto::Builder::new(TokioExecutor::new());
+                _ = builder
+                    .serve_connection(TokioIo::new(socket), service)
+                    .await;
+            });
+        }
+    }
+
+    async fn answer(
+        self: Arc<Self>,
+        request: Request<Incoming>,
+    ) -> hyper::Result<Response<BoxBody<Bytes, std::io::Error>>> {
+        let (head, body) = request.into_parts();
+        let length = self.drain(body).await?;
+        let has = |name, value| head.headers.get(name).is_some_and(|it| it == value);
+        let whole = |bytes: Bytes| Full::new(bytes).map_err(|never| match never {});
+        let (content_type, body) = if has("content-type", "application/grpc") {
+            let trailers = std::future::ready(Some(Ok(grpc::ok_trailers())));
+            let body = whole(grpc::frame(grpc::field(2, grpc::field(1, "r1"))).into());
+            ("application/grpc", body.with_trailers(trailers).boxed())
+        } else if has("accept", "text/event-stream") {
+            let (sender, body) = Body::channel();
+            self.notes.lock().unwrap().events = Some(sender);
+            ("text/event-stream", body.boxed())
+        } else if head.uri.path().ends_with("agent-card.json") {
+            ("application/json", whole(self.card.clone()).boxed())
+        } else {
+            ("application/json", whole(ANSWER.into()).boxed())
+        };
+        let [meant, chosen] = [AGENT_HEADER, "x-a2a-agent"].map(|name| head.headers.get(name));
+        let is_misrouted = meant.zip(chosen).is_some_and(|(a, b)| a != b);
+        let response = Response::builder()
+            .status(if is_misrouted { 421 } else { 200 })
+            .header("content-type", content_type)
+            .header(CLUSTER_HEADER, self.cluster)
+            .header(LENGTH_HEADER, length);
+        Ok(response.body(body).unwrap())
+    }
+
+    async fn drain(&self, mut body: Incoming) -> hyper::Result<usize> {
+        let mut length = 0;
+        while let Some(frame) = body.frame().await {
+            if length == 0 {
+                self.notes.lock().unwrap().first_byte = Some(Instant::now());
+            }
+            length += frame?.data_ref().map_or(0, Bytes::len);
+        }
+        Ok(length)
+    }
+}

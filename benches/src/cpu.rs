@@ -1,0 +1,201 @@
+//! Envoy's CPU time for each request.
+
+use std::time::Duration;
+
+use a2a_router_tests::{Envoy, Http, Request};
+use bytes::Bytes;
+use fastrand::Rng;
+use serde_json::json;
+
+use crate::backend::{Backends, CLUSTER_HEADER};
+use crate::bodies;
+use crate::cases::{self, Case, FILE, Goals, SMALL, TENANT, TEXT};
+use crate::machine::cpu_time;
+use crate::report::{Table, verdict};
+use crate::rig::{BARE, Contender, FLOOR, PEER, ROUTER, Rig};
+use crate::rounds::{Samples, figure, interleave};
+
+const TURN: Duration = Duration::from_millis(50);
+
+/// Long enough for Envoy to go to sleep, which brings its `schedstat` up to date.
+const SETTLING: Duration = Duration::from_millis(2);
+
+/// Warm-up ends when this many turns in a row have not been 3% cheaper than the best before them.
+const STEADY_TURNS: usize = 4;
+
+const EVENTS: usize = 10_000;
+
+const NOTE: &str = "Microseconds of CPU per request: bare Envoy's total, and what the others add.";
+
+/// The microseconds that each contender took in each round.
+pub struct Costs {
+    pub name: String,
+    goals: Goals,
+    totals: Vec<(String, Samples)>,
+}
+
+/// Measures those of `cases` that were asked for.
+pub async fn measure(rig: &mut Rig, cases: Vec<Case>) -> Vec<Costs> {
+    let mut costs = Vec::new();
+    for case in cases {
+        if rig.options.wants(&case.name) {
+            let mut contenders = rig.contenders(&case).await;
+            costs.push(compare(&case, &mut contenders, rig.options.rounds).await);
+        }
+    }
+    costs
+}
+
+pub async fn compare(case: &Case, contenders: &mut [Contender], rounds: usize) -> Costs {
+    for contender in contenders.iter_mut() {
+        warm_up(contender).await;
+    }
+    let totals = interleave(rounds, contenders, turn).await;
+    Costs::new(case, contenders, totals)
+}
+
+/// Runs until the cost has stopped falling: V8 has optimized the hot code, and pools are full.
+pub async fn warm_up(contender: &mut Contender) {
+    let (mut best, mut steady) = (f64::INFINITY, 0);
+    while steady < STEADY_TURNS || !contender.load.has_sent_each() {
+        let cost = turn(contender).await;
+        steady = if cost < best * 0.97 { 0 } else { steady + 1 };
+        best = best.min(cost);
+    }
+}
+
+pub fn table(title: &'static str, costs: &[Costs]) -> Table {
+    let mut table = Table::new(title, NOTE);
+    costs.iter().for_each(|it| it.add_row(&mut table));
+    table
+}
+
+/// The added cost must not grow with the body.
+pub async fn open_mount(rig: &mut Rig) -> Table {
+    let sizes = [("300 B", SMALL), ("16 KiB", TEXT), ("1 MiB", FILE)];
+    let cases = sizes.map(|(size, message)| cases::open(&format!("open mount: {size}"), message));
+    let costs = measure(rig, cases.into()).await;
+    let mut table = Table::new("An open mount", NOTE);
+    for (index, larger) in costs.iter().enumerate() {
+        larger.add_row(&mut table);
+        if index > 0 {
+            let [small, large] = [&costs[0], larger].map(|it| it.added(ROUTER).unwrap());
+            let is_flat = large.median() <= small.median() * 1.5;
+            table.cell("Goal", verdict("≤ 1.5 times the first row", is_flat));
+        }
+    }
+    table
+}
+
+pub async fn event_stream(rig: &mut Rig) -> Table {
+    let note = "Microseconds of CPU per event: bare Envoy's total, and what the others add.";
+    let mut table = Table::new("A stream of events", note);
+    let case = Case {
+        peer: None,
+        ..cases::jsonrpc("stream: 10,000 SSE events", SMALL)
+    };
+    if rig.options.wants(&case.name) {
+        let rng = &mut Rng::with_seed(1);
+        let events: Vec<Bytes> = (0..EVENTS).map(|_| bodies::event(rng).into()).collect();
+        let mut contenders = rig.contenders(&case).await;
+        let turn = async |contender: &mut Contender| {
+            let envoy = &contender.envoy;
+            per_unit(envoy, relay(envoy, &rig.backends, &events)).await
+        };
+        interleave(1, &mut contenders, &turn).await;
+        let totals = interleave(rig.options.rounds.div_ceil(2), &mut contenders, &turn).await;
+        Costs::new(&case, &contenders, totals).add_row(&mut table);
+    }
+    table
+}
+
+impl Costs {
+    fn new(case: &Case, contenders: &[Contender], totals: Vec<Vec<f64>>) -> Self {
+        let names = contenders.iter().map(|it| it.name.clone());
+        Self {
+            name: case.name.clone(),
+            goals: case.goals,
+            totals: names.zip(totals.into_iter().map(Samples)).collect(),
+        }
+    }
+
+    pub fn total(&self, contender: &str) -> Option<&Samples> {
+        let found = self.totals.iter().find(|(name, _)| name == contender);
+        found.map(|(_, total)| total)
+    }
+
+    pub fn added(&self, contender: &str) -> Option<Samples> {
+        Some(self.total(contender)?.minus(self.total(BARE)?))
+    }
+
+    fn add_row(&self, table: &mut Table) {
+        let name = self.name.strip_prefix("headline: ").unwrap_or(&self.name);
+        table.row("Case", name);
+        table.cell(BARE, figure(self.total(BARE).unwrap().median()));
+        let router = self.added(ROUTER).unwrap();
+        for (name, _) in &self.totals[1..] {
+            let added = self.added(name).unwrap();
+            table.cell(name, &added);
+            if ![PEER, FLOOR, ROUTER].contains(&name.as_str()) {
+                table.cell(&format!("{name} / router"), added.over(&router));
+            }
+        }
+        let mut verdicts = Vec::new();
+        if let Some(ratio) = self.added(PEER).map(|peer| peer.over(&router)) {
+            table.cell("Peer / router", &ratio);
+            verdicts.extend(
+                self.goals.least_peer_over_router.map(|least| {
+                    verdict(format!("peer / router ≥ {least}"), ratio.median() >= least)
+                }),
+            );
+        }
+        if let Some(ratio) = self.added(FLOOR).map(|floor| router.over(&floor)) {
+            table.cell("Router / floor", figure(ratio.median()));
+            verdicts.extend(
+                self.goals.most_router_over_floor.map(|most| {
+                    verdict(format!("router / floor ≤ {most}"), ratio.median() <= most)
+                }),
+            );
+        }
+        if !verdicts.is_empty() {
+            table.cell("Goal", verdicts.join("; "));
+        }
+    }
+}
+
+async fn turn(contender: &mut Contender) -> f64 {
+    per_unit(&contender.envoy, contender.load.saturate(TURN)).await
+}
+
+/// Envoy's microseconds for each of the units of work that `work` counts.
+async fn per_unit(envoy: &Envoy, work: impl Future<Output = usize>) -> f64 {
+    let before = cpu_time(envoy.pid());
+    let units = work.await;
+    tokio::time::sleep(SETTLING).await;
+    (cpu_time(envoy.pid()) - before).as_secs_f64() * 1e6 / units as f64
+}
+
+/// Sends each event once the last has arrived, so that Envoy cannot handle several as one.
+async fn relay(envoy: &Envoy, backends: &Backends, events: &[Bytes]) -> usize {
+    let request = Request::jsonrpc(
+        "/crm",
+        "SubscribeToTask",
+        json!({"tenant": TENANT, "id": "t1"}),
+    );
+    let request = request.header("accept", "text/event-stream");
+    let mut connection = envoy.connect(Http::V1).await;
+    let mut stream = connection.start(&request).await.stream().await.unwrap();
+    assert_eq!(stream.head.header(CLUSTER_HEADER), Some("crm"));
+    let sender = backends.take_events();
+    for event in events {
+        sender.send(event.clone()).await;
+        let mut received = Vec::new();
+        while received.len() < event.len() {
+            received.extend_from_slice(&stream.chunk().await.unwrap().unwrap());
+        }
+        assert_eq!(received, *event);
+    }
+    drop(sender);
+    stream.rest().await.unwrap();
+    events.len()
+}
