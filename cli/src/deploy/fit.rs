@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use a2a_router::config::{Agent, ClaimValue, ClaimsFrom, Config, Problem, Problems, Rule, Tenants};
 
-use super::Deploy;
+use super::{Deploy, ISTIO_CLUSTER_PREFIX};
 
 impl Deploy {
     /// Finds what is wrong on any host. A file that lists clusters is meant for Envoy.
@@ -27,7 +27,7 @@ impl Deploy {
     pub fn check_agents(&self, config: &Config, is_for_envoy: bool, problems: &Problems) {
         self.require_iss(config, problems);
         if is_for_envoy || !self.clusters.is_empty() {
-            self.require_clusters(config, problems);
+            self.require_clusters(config, is_for_envoy, problems);
         }
         if is_for_envoy && !self.has_unread_issuers {
             self.check_verification(config, problems);
@@ -78,11 +78,12 @@ impl Deploy {
         }
     }
 
-    fn require_clusters(&self, config: &Config, problems: &Problems) {
+    fn require_clusters(&self, config: &Config, is_for_envoy: bool, problems: &Problems) {
         let mut seen = HashSet::new();
         for agent in &config.agents {
             for name in agent.clusters() {
-                if !self.clusters.contains_key(name) && seen.insert(name) {
+                let needs_url = is_for_envoy || !name.starts_with(ISTIO_CLUSTER_PREFIX);
+                if needs_url && !self.clusters.contains_key(name) && seen.insert(name) {
                     problems.add(
                         agent.line,
                         format!("agent {:?}: the cluster {name:?} has no URL", agent.name),

@@ -28,6 +28,9 @@ pub const DEPLOY_KEYS: &[&str] = &[
 
 pub const TLS_KEYS: &[&str] = &["certificate", "key"];
 
+/// Istio makes these clusters itself, so there they need no URL.
+pub const ISTIO_CLUSTER_PREFIX: &str = "outbound|";
+
 pub const DEFAULT_LISTEN: SocketAddr = loopback(10000);
 pub const DEFAULT_ADMIN: SocketAddr = loopback(9901);
 

@@ -2,6 +2,7 @@
 
 pub mod envoy;
 mod failures;
+mod istio;
 mod observe;
 mod plugin;
 
@@ -13,11 +14,13 @@ use crate::report::Failure;
 #[derive(clap::Subcommand)]
 pub enum Target {
     Envoy(envoy::Args),
+    Istio(istio::Args),
 }
 
 pub fn run(target: &Target) -> Result<(), Failure> {
     match target {
         Target::Envoy(args) => envoy::run(args),
+        Target::Istio(args) => istio::run(args),
     }
 }
 

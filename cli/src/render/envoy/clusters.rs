@@ -7,7 +7,7 @@ use std::slice;
 use serde_json::{Value as Json, json};
 
 use super::{Host, MAX_CONNECTIONS, file_source, jwt, socket, tls_socket};
-use crate::deploy::{Jwks, Origin};
+use crate::deploy::{Deploy, Jwks, Origin};
 use crate::render::typed;
 use crate::router_file::RouterFile;
 
@@ -41,25 +41,30 @@ pub fn all(file: &RouterFile, host: &Host) -> Vec<Json> {
             options,
         ));
     }
-    for issuer in &deploy.issuers {
-        if let Jwks::Remote {
-            origin, ca_file, ..
-        } = &issuer.jwks
-        {
-            let ca_file = ca_file.as_deref().unwrap_or(host.ca_file);
-            clusters.push(cluster(
-                &jwt::cluster(issuer),
-                slice::from_ref(origin),
-                ca_file,
-            ));
-        }
-    }
+    clusters.extend(key_servers(deploy, host.ca_file));
     if deploy.metrics.is_some() {
         let endpoint =
             json!({"endpoint": {"address": socket(crate::deploy::reachable(host.admin))}});
         clusters.push(with_endpoints(ADMIN, vec![endpoint]));
     }
     clusters
+}
+
+pub fn key_servers(deploy: &Deploy, default_ca_file: &Path) -> impl Iterator<Item = Json> {
+    deploy.issuers.iter().filter_map(move |issuer| {
+        let Jwks::Remote {
+            origin, ca_file, ..
+        } = &issuer.jwks
+        else {
+            return None;
+        };
+        let ca_file = ca_file.as_deref().unwrap_or(default_ca_file);
+        Some(cluster(
+            &jwt::cluster(issuer),
+            slice::from_ref(origin),
+            ca_file,
+        ))
+    })
 }
 
 fn cluster(name: &str, origins: &[Origin], ca_file: &Path) -> Json {

@@ -1,9 +1,9 @@
 //! `render envoy`, and the parts of it that `run` hands to Envoy one by one.
 
-mod clusters;
-mod jwt;
+pub(super) mod clusters;
+pub(super) mod jwt;
 mod listeners;
-mod rate_limits;
+pub(super) mod rate_limits;
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};

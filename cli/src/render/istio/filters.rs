@@ -1,0 +1,129 @@
+//! The HTTP filters. Each is off unless a request's first route turns it on, so a module that is
+//! missing or has failed cannot touch the gateway's other traffic.
+
+use serde_json::{Value as Json, json};
+
+use super::{authentication, patch};
+use crate::render::envoy::rate_limits;
+use crate::render::{failures, plugin, typed};
+use crate::router_file::RouterFile;
+
+const MANAGER: &str = "envoy.filters.network.http_connection_manager";
+
+/// Every gateway has it, after the authorization filters and before `istio.alpn`, which must
+/// see the final cluster.
+const NEXT_FILTER: &str = "envoy.filters.http.grpc_stats";
+
+/// What Istio's agent sends in place of a module that it cannot download. It denies all.
+const STAND_IN_TYPE: &str = "type.googleapis.com/envoy.extensions.filters.http.rbac.v3.RBAC";
+
+const MARK: &str = "entered";
+
+pub struct Chain<'a> {
+    /// Also the namespace of the mark in dynamic metadata.
+    pub name: &'a str,
+    /// Names and configs, in the order that requests meet them.
+    filters: Vec<(String, Json)>,
+}
+
+impl<'a> Chain<'a> {
+    pub fn new(
+        name: &'a str,
+        file: &RouterFile,
+        config: &Json,
+        code: Json,
+        verifies: bool,
+    ) -> Self {
+        let mark = json!({"metadata": [{"metadata_namespace": name, "value": {MARK: true}}]});
+        let has_limits = !file.deploy.rate_limits.is_empty();
+        let filters = [
+            ("jwt", verifies.then(|| authentication::filter(name, file))),
+            (
+                "mark",
+                Some(typed("filters.http.set_metadata.v3.Config", mark)),
+            ),
+            ("router", Some(plugin::wasm(config, code))),
+            ("rate-limit", has_limits.then(|| rate_limits::filter(file))),
+        ];
+        let named =
+            |(role, config): (&str, Option<Json>)| Some((format!("{name}.{role}"), config?));
+        let filters = filters.into_iter().filter_map(named).collect();
+        Self { name, filters }
+    }
+
+    /// The configs go by discovery: only there does Istio download a module, and an edit to one
+    /// then drains no connection.
+    pub fn patches(&self) -> Vec<Json> {
+        let mut patches = Vec::new();
+        for (name, config) in &self.filters {
+            let extension = json!({"name": name, "typed_config": config});
+            patches.push(patch("EXTENSION_CONFIG", json!({}), "ADD", extension));
+            let next = place(json!({"name": MANAGER, "subFilter": {"name": NEXT_FILTER}}));
+            patches.push(patch(
+                "HTTP_FILTER",
+                next,
+                "INSERT_BEFORE",
+                discovered(name, config),
+            ));
+        }
+        patches
+    }
+
+    /// A route's `typed_per_filter_config` that turns every filter on.
+    pub fn switches(&self) -> Json {
+        // Any config turns a filter on. Istio cannot parse the empty one that Envoy suggests,
+        // so this is one that none of the filters reads.
+        let switch = json!({
+            "@type": "type.googleapis.com/envoy.config.route.v3.FilterConfig",
+            "is_optional": true,
+            "config": typed("filters.http.header_mutation.v3.HeaderMutationPerRoute", json!({})),
+        });
+        let names = self.filters.iter().map(|(name, _)| name);
+        names.map(|name| (name, switch.clone())).collect()
+    }
+
+    /// A `MetadataMatcher` for requests whose chain has the router in it. No client can forge it.
+    pub fn is_marked(&self) -> Json {
+        json!({"filter": self.name, "path": [{"key": MARK}], "value": {"bool_match": true}})
+    }
+
+    /// Puts Envoy's own failures in the shape of the binding, for marked requests alone.
+    pub fn failure_patch(&self) -> Json {
+        let condition = json!({"matcher": self.is_marked(), "match_if_key_not_found": false});
+        let mut mappers = failures::mappers();
+        for mapper in &mut mappers {
+            if let Some(all) = mapper["filter"]["and_filter"]["filters"].as_array_mut() {
+                all.insert(0, json!({"metadata_filter": condition}));
+            }
+        }
+        let config = typed(
+            "filters.network.http_connection_manager.v3.HttpConnectionManager",
+            json!({"local_reply_config": {"mappers": mappers}}),
+        );
+        let manager = place(json!({"name": MANAGER}));
+        patch(
+            "NETWORK_FILTER",
+            manager,
+            "MERGE",
+            json!({"typed_config": config}),
+        )
+    }
+}
+
+fn place(filter: Json) -> Json {
+    json!({"listener": {"filterChain": {"filter": filter}}})
+}
+
+fn discovered(name: &str, config: &Json) -> Json {
+    let mut types = vec![config["@type"].clone()];
+    if config["config"]["vm_config"].is_object() {
+        types.push(STAND_IN_TYPE.into());
+    }
+    // With no time-out, a listener takes traffic only once it has the config.
+    let source = json!({"ads": {}, "initial_fetch_timeout": "0s"});
+    json!({
+        "name": name,
+        "disabled": true,
+        "config_discovery": {"config_source": source, "type_urls": types},
+    })
+}

@@ -1,0 +1,120 @@
+//! What a valid router file can say that a shared Istio gateway would not do.
+
+use a2a_router::config::{ClaimsFrom, Problems};
+
+use super::is_dns_name;
+use crate::deploy::Jwks;
+use crate::router_file::RouterFile;
+
+/// Istio leaves a listener's buffer at Envoy's default.
+const LISTENER_BUFFER_BYTES: usize = 1 << 20;
+
+pub fn check(
+    file: &RouterFile,
+    request_authentication: bool,
+    problems: &Problems,
+    warnings: &Problems,
+) {
+    check_hosts(file, problems);
+    check_listeners(file, problems);
+    check_issuers(file, request_authentication, problems, warnings);
+    if file.router.config.max_buffered_bytes >= LISTENER_BUFFER_BYTES {
+        warnings.add(
+            0,
+            "Istio 1.28 answers 413 once 1 MiB is held, whatever `max_buffered_bytes` says".into(),
+            "on that version, remove the key; later ones raise the limit for agents' URLs",
+        );
+    }
+}
+
+fn check_hosts(file: &RouterFile, problems: &Problems) {
+    for agent in &file.router.config.agents {
+        let fail = |fault: &str| {
+            let fix =
+                "name the gateway's hosts that it serves, as in `hosts: [agents.example.com]`";
+            problems.add(agent.line, format!("agent {:?} {fault}", agent.name), fix);
+        };
+        if agent.hosts.is_empty() {
+            fail("has no `hosts`, so it would take its path from every site on the gateway");
+        }
+        for host in &agent.hosts {
+            if !is_dns_name(host.strip_prefix("*.").unwrap_or(host)) {
+                fail(&format!(
+                    "has the host {host:?}, but a gateway's routes take only DNS names"
+                ));
+            }
+        }
+    }
+}
+
+fn check_listeners(file: &RouterFile, problems: &Problems) {
+    let deploy = &file.deploy;
+    let keys = [
+        (
+            "listen",
+            deploy.listen.is_some(),
+            "the Gateway has the listeners, and --port picks one",
+        ),
+        (
+            "tls",
+            deploy.tls.is_some(),
+            "the Gateway has the certificates",
+        ),
+        (
+            "admin",
+            deploy.admin.is_some(),
+            "Istio runs Envoy's admin interface",
+        ),
+        (
+            "metrics",
+            deploy.metrics.is_some(),
+            "Istio serves the gateway's metrics",
+        ),
+    ];
+    for (key, _, owner) in keys.into_iter().filter(|(_, is_set, _)| *is_set) {
+        let message = format!("`deploy.{key}` would have no effect on Istio");
+        problems.add(deploy.line, message, &format!("remove it: {owner}"));
+    }
+}
+
+fn check_issuers(
+    file: &RouterFile,
+    request_authentication: bool,
+    problems: &Problems,
+    warnings: &Problems,
+) {
+    let (deploy, claims_from) = (&file.deploy, file.router.config.claims_from);
+    for issuer in &deploy.issuers {
+        if matches!(
+            issuer.jwks,
+            Jwks::Remote {
+                ca_file: Some(_),
+                ..
+            }
+        ) {
+            problems.add(
+                issuer.line,
+                "the gateway's pods do not have this issuer's `ca_file`".into(),
+                "remove it, or set `jwks` to a file that holds the key set",
+            );
+        }
+    }
+    match (deploy.issuers.first(), claims_from) {
+        (Some(issuer), ClaimsFrom::UnverifiedHeader) => problems.add(
+            issuer.line,
+            "the router would ignore `deploy.issuers` with `claims_from: unverified_header`".into(),
+            "remove one of the two",
+        ),
+        (None, _) if request_authentication => problems.add(
+            deploy.line,
+            "--request-authentication needs `deploy.issuers`".into(),
+            "add the issuer, as in `deploy: {issuers: [{issuer: URL, jwks: URL}]}`",
+        ),
+        (None, ClaimsFrom::TrustedHeader) => warnings.add(
+            0,
+            "with `claims_from: trusted_header`, anyone can forge claims unless the gateway verifies every token".into(),
+            "remove the key: the router then takes only the claims that Istio has verified",
+        ),
+        _ => {}
+    }
+}

@@ -1,0 +1,128 @@
+//! `render istio`: manifests that add the router to a gateway, and leave its other traffic alone.
+//!
+//! `filters` adds filters that are off by default, and `routes` turns them on for agents' URLs.
+
+mod authentication;
+mod filters;
+mod fit;
+mod gateway;
+mod module;
+mod routes;
+mod services;
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use a2a_router::config::{Agent, Problems};
+use serde_json::{Value as Json, json};
+
+use crate::document::to_yaml;
+use crate::report::{self, Failure};
+use crate::router_file::RouterFile;
+use gateway::Gateway;
+use module::Module;
+use services::Services;
+
+/// Print the manifests that add the router to an Istio gateway
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  For a Gateway of the Kubernetes Gateway API:
+    a2a-router render istio router.yaml --gateway ingress/public \\
+      --module oci://registry.example.com/a2a-router:0.1.0 | kubectl apply -f -
+  For a Gateway of Istio's own API:
+    a2a-router render istio router.yaml --gateway istio-system/public \\
+      --selector istio=ingressgateway --module oci://registry.example.com/a2a-router:0.1.0")]
+pub struct Args {
+    /// The router file, in YAML or JSON; - for standard input
+    file: PathBuf,
+
+    #[command(flatten)]
+    gateway: Gateway,
+
+    #[command(flatten)]
+    module: Module,
+
+    /// Verify `deploy.issuers` with a RequestAuthentication, which judges the tokens of every
+    /// host on the gateway [default: a filter that sees only agents' requests]
+    #[arg(long)]
+    request_authentication: bool,
+}
+
+pub fn run(args: &Args) -> Result<(), Failure> {
+    args.gateway.check()?;
+    let code = args.module.source()?;
+    let file = RouterFile::load(&args.file)?;
+    let (problems, warnings) = (Problems::default(), Problems::default());
+    let services = Services::find(&file, args.gateway.namespace(), &problems);
+    let mut config = file.plugin_config();
+    services.rename_clusters(&file, &mut config, &problems);
+    authentication::point_router(&file, args.request_authentication, &mut config);
+    fit::check(&file, args.request_authentication, &problems, &warnings);
+    if problems.count() > 0 {
+        return Err(Failure::in_file(&file.path, problems.into_vec()));
+    }
+    report::warn(&file.path, warnings.into_vec());
+
+    let manifests = manifests(args, &file, &services, &config, code);
+    let documents: Vec<_> = manifests.iter().map(to_yaml).collect();
+    report::print(
+        "# Made by `a2a-router render istio`. Edit the router file, and render it again.\n",
+    )?;
+    report::print(&documents.join("---\n"))
+}
+
+fn manifests(
+    args: &Args,
+    file: &RouterFile,
+    services: &Services,
+    config: &Json,
+    code: Json,
+) -> Vec<Json> {
+    let gateway = &args.gateway;
+    let hosts = hosts(&file.router.config.agents);
+    let verifies = !args.request_authentication && !file.deploy.issuers.is_empty();
+    let chain = filters::Chain::new(&gateway.name, file, config, code, verifies);
+    let mut patches = chain.patches();
+    if verifies {
+        patches.extend(authentication::key_server_patches(&gateway.name, file));
+    }
+    patches.extend(routes::patches(file, &hosts, gateway.port, &chain));
+    patches.push(chain.failure_patch());
+
+    let spec = json!({"configPatches": patches});
+    let mut filter = gateway.policy("networking.istio.io/v1alpha3", "EnvoyFilter", spec);
+    // Istio can be set to send a gateway only the clusters that its own routes name.
+    filter["metadata"]["annotations"] =
+        json!({"envoyfilter.istio.io/referenced-services": services.hosts().join(",")});
+
+    let mut manifests = vec![filter];
+    manifests.extend(gateway.claim(&hosts));
+    if args.request_authentication {
+        manifests.push(authentication::request_authentication(gateway, file));
+    }
+    manifests
+}
+
+fn hosts(agents: &[Agent]) -> Vec<&str> {
+    let hosts = agents.iter().flat_map(|agent| &agent.hosts);
+    let hosts: BTreeSet<_> = hosts.map(String::as_str).collect();
+    hosts.into_iter().collect()
+}
+
+/// One entry of `configPatches`. `place` says which of the gateway's objects it is for.
+fn patch(apply_to: &str, mut place: Json, operation: &str, value: Json) -> Json {
+    place["context"] = "GATEWAY".into();
+    json!({"applyTo": apply_to, "match": place, "patch": {"operation": operation, "value": value}})
+}
+
+/// What Kubernetes takes for a namespace, or for one part of a host.
+fn is_dns_label(text: &str) -> bool {
+    let is_allowed = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-');
+    (1..=63).contains(&text.len()) && text.bytes().all(is_allowed) && text.trim_matches('-') == text
+}
+
+fn is_dns_name(text: &str) -> bool {
+    let is_address = text.parse::<std::net::IpAddr>().is_ok();
+    text.len() <= 253 && !is_address && text.split('.').all(is_dns_label)
+}

@@ -1,0 +1,382 @@
+# Made by `a2a-router render istio`. Edit the router file, and render it again.
+apiVersion: networking.istio.io/v1alpha3
+kind: EnvoyFilter
+metadata:
+  name: a2a-router
+  annotations:
+    envoyfilter.istio.io/referenced-services: billing.agents.svc.cluster.local,crm.agents.svc.cluster.local,research.agents.svc.cluster.local,support.agents.svc.cluster.local
+  labels:
+    app.kubernetes.io/instance: a2a-router
+    app.kubernetes.io/name: a2a-router
+  namespace: ingress
+spec:
+  configPatches:
+  - applyTo: EXTENSION_CONFIG
+    match: {context: GATEWAY}
+    patch:
+      operation: ADD
+      value:
+        name: a2a-router.jwt
+        typed_config:
+          "@type": type.googleapis.com/envoy.extensions.filters.http.jwt_authn.v3.JwtAuthentication
+          providers:
+            "https://issuer.example":
+              audiences: [research, crm]
+              failed_status_in_metadata: failure
+              forward: true
+              from_headers: [{name: authorization, value_prefix: "Bearer "}]
+              issuer: https://issuer.example
+              jwt_cache_config: {}
+              payload_in_metadata: a2a_router_payload
+              remote_jwks:
+                async_fetch: {fast_listener: true}
+                http_uri:
+                  cluster: a2a-router.a2a_router|jwks|https://issuer.example
+                  timeout: 5s
+                  uri: https://issuer.example/jwks.json
+          rules: [{match: {prefix: /}, requires: {allow_missing_or_failed: {}}}]
+  - applyTo: HTTP_FILTER
+    match:
+      context: GATEWAY
+      listener:
+        filterChain:
+          filter:
+            name: envoy.filters.network.http_connection_manager
+            subFilter: {name: envoy.filters.http.grpc_stats}
+    patch:
+      operation: INSERT_BEFORE
+      value:
+        name: a2a-router.jwt
+        config_discovery:
+          config_source: {ads: {}, initial_fetch_timeout: 0s}
+          type_urls:
+          - type.googleapis.com/envoy.extensions.filters.http.jwt_authn.v3.JwtAuthentication
+        disabled: true
+  - applyTo: EXTENSION_CONFIG
+    match: {context: GATEWAY}
+    patch:
+      operation: ADD
+      value:
+        name: a2a-router.mark
+        typed_config:
+          metadata: [{metadata_namespace: a2a-router, value: {entered: true}}]
+          "@type": type.googleapis.com/envoy.extensions.filters.http.set_metadata.v3.Config
+  - applyTo: HTTP_FILTER
+    match:
+      context: GATEWAY
+      listener:
+        filterChain:
+          filter:
+            name: envoy.filters.network.http_connection_manager
+            subFilter: {name: envoy.filters.http.grpc_stats}
+    patch:
+      operation: INSERT_BEFORE
+      value:
+        name: a2a-router.mark
+        config_discovery:
+          config_source: {ads: {}, initial_fetch_timeout: 0s}
+          type_urls: [type.googleapis.com/envoy.extensions.filters.http.set_metadata.v3.Config]
+        disabled: true
+  - applyTo: EXTENSION_CONFIG
+    match: {context: GATEWAY}
+    patch:
+      operation: ADD
+      value:
+        name: a2a-router.router
+        typed_config:
+          "@type": type.googleapis.com/envoy.extensions.filters.http.wasm.v3.Wasm
+          config:
+            name: a2a_router
+            allow_on_headers_stop_iteration: true
+            configuration:
+              "@type": type.googleapis.com/google.protobuf.StringValue
+              value: |
+                {
+                  "agents": [
+                    {"cluster":"outbound|8080||billing.agents.svc.cluster.local","hosts":["agents.example.com"],"name":"billing","path":"/billing"},
+                    {"cluster":"outbound|8080||research.agents.svc.cluster.local","hosts":["agents.example.com"],"match":{"claims":{"aud":"research"}},"name":"research","path":"/a2a"},
+                    {"cluster":"outbound|8080||support.agents.svc.cluster.local","grpc_cluster":"outbound|50051||support.agents.svc.cluster.local","hosts":["agents.example.com"],"name":"support","path":"/a2a","tenants":["support"]},
+                    {"allow":{"claims":{"org":"$tenant"}},"cluster":"outbound|8080|eu|crm.agents.svc.cluster.local","hosts":["agents.example.com"],"name":"crm","path":"/crm","tenants":["acme","globex"]}
+                  ],
+                  "claims_from": "jwt_authn",
+                  "jwt_metadata_key": "a2a_router_payload"
+                }
+            failure_policy: FAIL_RELOAD
+            vm_config:
+              code:
+                remote:
+                  http_uri:
+                    cluster: _
+                    timeout: 30s
+                    uri: oci://registry.example.com/a2a-router:0.1.0
+              runtime: envoy.wasm.runtime.v8
+  - applyTo: HTTP_FILTER
+    match:
+      context: GATEWAY
+      listener:
+        filterChain:
+          filter:
+            name: envoy.filters.network.http_connection_manager
+            subFilter: {name: envoy.filters.http.grpc_stats}
+    patch:
+      operation: INSERT_BEFORE
+      value:
+        name: a2a-router.router
+        config_discovery:
+          config_source: {ads: {}, initial_fetch_timeout: 0s}
+          type_urls:
+          - type.googleapis.com/envoy.extensions.filters.http.wasm.v3.Wasm
+          - type.googleapis.com/envoy.extensions.filters.http.rbac.v3.RBAC
+        disabled: true
+  - applyTo: CLUSTER
+    match: {context: GATEWAY}
+    patch:
+      operation: ADD
+      value:
+        name: a2a-router.a2a_router|jwks|https://issuer.example
+        dns_lookup_family: V4_PREFERRED
+        load_assignment:
+          cluster_name: a2a_router|jwks|https://issuer.example
+          endpoints:
+          - lb_endpoints:
+            - endpoint:
+                address: {socket_address: {address: issuer.example, port_value: 443}}
+                hostname: issuer.example
+        transport_socket:
+          name: envoy.transport_sockets.tls
+          typed_config:
+            "@type": type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext
+            common_tls_context:
+              tls_params: {tls_maximum_protocol_version: TLSv1_3}
+              validation_context:
+                match_typed_subject_alt_names: [{matcher: {exact: issuer.example}, san_type: DNS}]
+                trusted_ca: {filename: /etc/ssl/certs/ca-certificates.crt}
+            sni: issuer.example
+        type: STRICT_DNS
+  - applyTo: HTTP_ROUTE
+    match:
+      context: GATEWAY
+      routeConfiguration: {portNumber: 443, vhost: {domainName: agents.example.com}}
+    patch:
+      operation: INSERT_FIRST
+      value:
+        name: a2a-router.entry
+        match:
+          headers:
+          - name: ":authority"
+            string_match: {safe_regex: {regex: "(?i)agents\\.example\\.com(:[0-9]+)?"}}
+          safe_regex:
+            regex: /billing(/.*)?|/a2a(/.*)?|/crm(/.*)?|/lf\.a2a\.v1\.A2AService/.*|/a2a\.v1\.A2AService/.*
+        request_body_buffer_limit: 1572864
+        route: {cluster: BlackHoleCluster, idle_timeout: 3600s, timeout: 0s}
+        typed_per_filter_config:
+          a2a-router.jwt:
+            "@type": type.googleapis.com/envoy.config.route.v3.FilterConfig
+            config:
+              "@type": type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutationPerRoute
+            is_optional: true
+          a2a-router.mark:
+            "@type": type.googleapis.com/envoy.config.route.v3.FilterConfig
+            config:
+              "@type": type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutationPerRoute
+            is_optional: true
+          a2a-router.router:
+            "@type": type.googleapis.com/envoy.config.route.v3.FilterConfig
+            config:
+              "@type": type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutationPerRoute
+            is_optional: true
+  - applyTo: HTTP_ROUTE
+    match:
+      context: GATEWAY
+      routeConfiguration: {portNumber: 443, vhost: {domainName: agents.example.com}}
+    patch:
+      operation: INSERT_FIRST
+      value:
+        name: a2a-router.agents
+        match:
+          dynamic_metadata: [{path: [{key: entered}], filter: a2a-router, value: {bool_match: true}}]
+          headers: [{name: x-a2a-cluster, present_match: true}]
+          prefix: /
+        route:
+          auto_host_rewrite: true
+          cluster_header: x-a2a-cluster
+          idle_timeout: 3600s
+          retry_policy: {num_retries: 2, retry_on: "connect-failure,refused-stream"}
+          timeout: 0s
+  - applyTo: NETWORK_FILTER
+    match:
+      context: GATEWAY
+      listener:
+        filterChain: {filter: {name: envoy.filters.network.http_connection_manager}}
+    patch:
+      operation: MERGE
+      value:
+        typed_config:
+          "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+          local_reply_config:
+            mappers:
+            - filter:
+                and_filter:
+                  filters:
+                  - metadata_filter:
+                      match_if_key_not_found: false
+                      matcher: {path: [{key: entered}], filter: a2a-router, value: {bool_match: true}}
+                  - {response_flag_filter: {flags: [RL]}}
+                  - {header_filter: {header: {name: x-a2a-agent, present_match: true}}}
+                  - header_filter: {header: {name: content-type, string_match: {prefix: application/grpc}}}
+              body_format_override:
+                content_type: application/json
+                text_format_source: {inline_string: "too many requests to this agent; wait, then try again"}
+              headers_to_add: [{header: {key: x-a2a-refusal, value: RATE_LIMITED}}]
+              status_code: 429
+            - filter:
+                and_filter:
+                  filters:
+                  - metadata_filter:
+                      match_if_key_not_found: false
+                      matcher: {path: [{key: entered}], filter: a2a-router, value: {bool_match: true}}
+                  - {response_flag_filter: {flags: [RL]}}
+                  - {header_filter: {header: {name: x-a2a-agent, present_match: true}}}
+                  - {header_filter: {header: {name: ":method", string_match: {exact: POST}}}}
+                  - header_filter:
+                      header:
+                        name: ":path"
+                        invert_match: true
+                        string_match:
+                          safe_regex:
+                            regex: "[^?]*(:(send|stream|cancel|subscribe)|/pushNotificationConfigs)/?(\\?.*)?"
+              body_format_override:
+                content_type: application/json
+                text_format_source:
+                  inline_string: "{\"error\":{\"code\":-32603,\"data\":[{\"@type\":\"type.googleapis.com/google.rpc.ErrorInfo\",\"domain\":\"a2a-protocol.org\",\"metadata\":{\"refusal\":\"RATE_LIMITED\"},\"reason\":\"INTERNAL_ERROR\"}],\"message\":\"too many requests to this agent; wait, then try again\"},\"id\":null,\"jsonrpc\":\"2.0\"}"
+              headers_to_add: [{header: {key: x-a2a-refusal, value: RATE_LIMITED}}]
+              status_code: 429
+            - filter:
+                and_filter:
+                  filters:
+                  - metadata_filter:
+                      match_if_key_not_found: false
+                      matcher: {path: [{key: entered}], filter: a2a-router, value: {bool_match: true}}
+                  - {response_flag_filter: {flags: [RL]}}
+                  - {header_filter: {header: {name: x-a2a-agent, present_match: true}}}
+              body_format_override:
+                content_type: application/json
+                text_format_source:
+                  inline_string: "{\"error\":{\"code\":429,\"details\":[{\"@type\":\"type.googleapis.com/google.rpc.ErrorInfo\",\"domain\":\"a2a-protocol.org\",\"metadata\":{\"refusal\":\"RATE_LIMITED\"},\"reason\":\"INTERNAL_ERROR\"}],\"message\":\"too many requests to this agent; wait, then try again\",\"status\":\"RESOURCE_EXHAUSTED\"}}"
+              headers_to_add: [{header: {key: x-a2a-refusal, value: RATE_LIMITED}}]
+              status_code: 429
+            - filter:
+                and_filter:
+                  filters:
+                  - metadata_filter:
+                      match_if_key_not_found: false
+                      matcher: {path: [{key: entered}], filter: a2a-router, value: {bool_match: true}}
+                  - {response_flag_filter: {flags: [SI, UT, UMSDR]}}
+                  - {header_filter: {header: {name: x-a2a-agent, present_match: true}}}
+                  - header_filter: {header: {name: content-type, string_match: {prefix: application/grpc}}}
+              body_format_override:
+                content_type: application/json
+                text_format_source: {inline_string: the call timed out; the agent may still be working on it}
+              headers_to_add: [{header: {key: x-a2a-refusal, value: TIMED_OUT}}]
+              status_code: 504
+            - filter:
+                and_filter:
+                  filters:
+                  - metadata_filter:
+                      match_if_key_not_found: false
+                      matcher: {path: [{key: entered}], filter: a2a-router, value: {bool_match: true}}
+                  - {response_flag_filter: {flags: [SI, UT, UMSDR]}}
+                  - {header_filter: {header: {name: x-a2a-agent, present_match: true}}}
+                  - {header_filter: {header: {name: ":method", string_match: {exact: POST}}}}
+                  - header_filter:
+                      header:
+                        name: ":path"
+                        invert_match: true
+                        string_match:
+                          safe_regex:
+                            regex: "[^?]*(:(send|stream|cancel|subscribe)|/pushNotificationConfigs)/?(\\?.*)?"
+              body_format_override:
+                content_type: application/json
+                text_format_source:
+                  inline_string: "{\"error\":{\"code\":-32603,\"data\":[{\"@type\":\"type.googleapis.com/google.rpc.ErrorInfo\",\"domain\":\"a2a-protocol.org\",\"metadata\":{\"refusal\":\"TIMED_OUT\"},\"reason\":\"INTERNAL_ERROR\"}],\"message\":\"the call timed out; the agent may still be working on it\"},\"id\":null,\"jsonrpc\":\"2.0\"}"
+              headers_to_add: [{header: {key: x-a2a-refusal, value: TIMED_OUT}}]
+              status_code: 504
+            - filter:
+                and_filter:
+                  filters:
+                  - metadata_filter:
+                      match_if_key_not_found: false
+                      matcher: {path: [{key: entered}], filter: a2a-router, value: {bool_match: true}}
+                  - {response_flag_filter: {flags: [SI, UT, UMSDR]}}
+                  - {header_filter: {header: {name: x-a2a-agent, present_match: true}}}
+              body_format_override:
+                content_type: application/json
+                text_format_source:
+                  inline_string: "{\"error\":{\"code\":504,\"details\":[{\"@type\":\"type.googleapis.com/google.rpc.ErrorInfo\",\"domain\":\"a2a-protocol.org\",\"metadata\":{\"refusal\":\"TIMED_OUT\"},\"reason\":\"INTERNAL_ERROR\"}],\"message\":\"the call timed out; the agent may still be working on it\",\"status\":\"DEADLINE_EXCEEDED\"}}"
+              headers_to_add: [{header: {key: x-a2a-refusal, value: TIMED_OUT}}]
+              status_code: 504
+            - filter:
+                and_filter:
+                  filters:
+                  - metadata_filter:
+                      match_if_key_not_found: false
+                      matcher: {path: [{key: entered}], filter: a2a-router, value: {bool_match: true}}
+                  - response_flag_filter: {flags: [UH, UF, UC, UR, UO, UPE, LR, NC, URX]}
+                  - {header_filter: {header: {name: x-a2a-agent, present_match: true}}}
+                  - header_filter: {header: {name: content-type, string_match: {prefix: application/grpc}}}
+              body_format_override:
+                content_type: application/json
+                text_format_source: {inline_string: the agent cannot be reached; try again later}
+              headers_to_add: [{header: {key: x-a2a-refusal, value: AGENT_UNAVAILABLE}}]
+              status_code: 503
+            - filter:
+                and_filter:
+                  filters:
+                  - metadata_filter:
+                      match_if_key_not_found: false
+                      matcher: {path: [{key: entered}], filter: a2a-router, value: {bool_match: true}}
+                  - response_flag_filter: {flags: [UH, UF, UC, UR, UO, UPE, LR, NC, URX]}
+                  - {header_filter: {header: {name: x-a2a-agent, present_match: true}}}
+                  - {header_filter: {header: {name: ":method", string_match: {exact: POST}}}}
+                  - header_filter:
+                      header:
+                        name: ":path"
+                        invert_match: true
+                        string_match:
+                          safe_regex:
+                            regex: "[^?]*(:(send|stream|cancel|subscribe)|/pushNotificationConfigs)/?(\\?.*)?"
+              body_format_override:
+                content_type: application/json
+                text_format_source:
+                  inline_string: "{\"error\":{\"code\":-32603,\"data\":[{\"@type\":\"type.googleapis.com/google.rpc.ErrorInfo\",\"domain\":\"a2a-protocol.org\",\"metadata\":{\"refusal\":\"AGENT_UNAVAILABLE\"},\"reason\":\"INTERNAL_ERROR\"}],\"message\":\"the agent cannot be reached; try again later\"},\"id\":null,\"jsonrpc\":\"2.0\"}"
+              headers_to_add: [{header: {key: x-a2a-refusal, value: AGENT_UNAVAILABLE}}]
+              status_code: 503
+            - filter:
+                and_filter:
+                  filters:
+                  - metadata_filter:
+                      match_if_key_not_found: false
+                      matcher: {path: [{key: entered}], filter: a2a-router, value: {bool_match: true}}
+                  - response_flag_filter: {flags: [UH, UF, UC, UR, UO, UPE, LR, NC, URX]}
+                  - {header_filter: {header: {name: x-a2a-agent, present_match: true}}}
+              body_format_override:
+                content_type: application/json
+                text_format_source:
+                  inline_string: "{\"error\":{\"code\":503,\"details\":[{\"@type\":\"type.googleapis.com/google.rpc.ErrorInfo\",\"domain\":\"a2a-protocol.org\",\"metadata\":{\"refusal\":\"AGENT_UNAVAILABLE\"},\"reason\":\"INTERNAL_ERROR\"}],\"message\":\"the agent cannot be reached; try again later\",\"status\":\"UNAVAILABLE\"}}"
+              headers_to_add: [{header: {key: x-a2a-refusal, value: AGENT_UNAVAILABLE}}]
+              status_code: 503
+  targetRefs: [{kind: Gateway, name: public, group: gateway.networking.k8s.io}]
+---
+apiVersion: gateway.networking.k8s.io/v1
+kind: HTTPRoute
+metadata:
+  name: a2a-router
+  labels:
+    app.kubernetes.io/instance: a2a-router
+    app.kubernetes.io/name: a2a-router
+  namespace: ingress
+spec:
+  hostnames: [agents.example.com]
+  parentRefs: [{name: public, port: 443}]
+  rules:
+  - matches: [{path: {type: Exact, value: /.well-known/a2a-router-placeholder}}]
