@@ -18,6 +18,7 @@ pub mod exchange;
 pub mod headers;
 #[cfg(target_os = "wasi")]
 mod host;
+mod json;
 pub mod limits;
 mod protobuf;
 pub mod protocol;

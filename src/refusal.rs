@@ -8,7 +8,7 @@ use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use prost::encoding::int32;
 
 use crate::protocol::Binding;
-use crate::{headers, protobuf};
+use crate::{headers, json, protobuf};
 
 const ERROR_INFO: &str = "type.googleapis.com/google.rpc.ErrorInfo";
 const DOMAIN: &str = "a2a-protocol.org";
@@ -158,7 +158,7 @@ impl Refusal {
         let Shape {
             name, sdk_reason, ..
         } = self.reason.shape();
-        let message = serde_json::Value::from(self.message.as_ref());
+        let message = json::quote(&self.message);
         format!(
             r#""message":{message},"{details_key}":[{{"@type":"{ERROR_INFO}","reason":"{sdk_reason}","domain":"{DOMAIN}","metadata":{{"refusal":"{name}"}}}}]"#
         )

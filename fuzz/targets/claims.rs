@@ -1,7 +1,8 @@
 //! A payload gives the same claims from a token as from Envoy's metadata, and junk gives no panic.
 #![no_main]
 
-use a2a_router::credentials::{Claims, decode_payload, payload_in_metadata};
+use a2a_router::config::ClaimRule;
+use a2a_router::credentials::{Claims, decode_payload};
 use base64::Engine;
 use base64::engine::general_purpose::{URL_SAFE, URL_SAFE_NO_PAD};
 use prost::Message;
@@ -12,8 +13,12 @@ use serde_json::Value;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     decode_payload(input);
-    payload_in_metadata(input, "payload");
-    payload_in_metadata(&metadata(input), "payload");
+    for junk in [input, &metadata(input)] {
+        values(
+            Claims::from_metadata(junk, "payload"),
+            &["a".into(), "0".into()],
+        );
+    }
 
     let claims = Claims::from_json(input);
     for engine in [URL_SAFE, URL_SAFE_NO_PAD] {
@@ -21,16 +26,49 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         assert_eq!(decode_payload(token.as_bytes()), claims);
     }
 
-    // The decoder reads very deep values as null.
-    let is_shallow = input.iter().filter(|byte| b"{[".contains(byte)).count() < 30;
-    if let Ok(mut payload) = serde_json::from_slice::<Value>(input)
-        && is_shallow
-    {
+    if let Ok(mut payload) = serde_json::from_slice::<Value>(input) {
         let stored = metadata(&as_protobuf(&mut payload).encode_to_vec());
-        let expected = Claims::from_json(payload.to_string().as_bytes());
-        assert_eq!(payload_in_metadata(&stored, "payload"), expected);
+        let from_token = Claims::from_json(payload.to_string().as_bytes());
+        let from_envoy = Claims::from_metadata(&stored, "payload");
+        assert_eq!(from_token.is_some(), from_envoy.is_some());
+        for path in paths(&payload).into_iter().take(64) {
+            assert_eq!(
+                values(from_token.clone(), &path),
+                values(from_envoy.clone(), &path)
+            );
+        }
     }
 });
+
+/// Every value that a rule on this claim would be offered.
+fn values(claims: Option<Claims>, path: &[String]) -> Vec<String> {
+    let rule = ClaimRule {
+        name: String::new(),
+        path: path.into(),
+        values: Default::default(),
+        templates: Vec::new(),
+    };
+    let mut seen = Vec::new();
+    if let Some(claims) = claims {
+        claims.any_value(&rule, &mut |value| {
+            seen.push(format!("{value:?}"));
+            false
+        });
+    }
+    seen
+}
+
+/// The path of every member, at any depth.
+fn paths(value: &Value) -> Vec<Vec<String>> {
+    let members = value.as_object().into_iter().flatten();
+    let under = |(key, member): (&String, &Value)| {
+        let rests = paths(member).into_iter().chain([Vec::new()]);
+        rests
+            .map(|rest| [vec![key.clone()], rest].concat())
+            .collect::<Vec<_>>()
+    };
+    members.flat_map(under).collect()
+}
 
 /// Envoy's `Metadata`, with an encoded `google.protobuf.Value` where jwt_authn puts the payload.
 fn metadata(payload: &[u8]) -> Vec<u8> {

@@ -3,10 +3,9 @@
 use std::borrow::Cow;
 use std::rc::Rc;
 
-use serde_json::Value;
-
 use crate::config::{ClaimValue, ListedTenant, Rule, Tenants};
 use crate::credentials::Caller;
+use crate::json::quote;
 use crate::protocol::{check_tenant, query_pairs};
 use crate::refusal::{Reason, Refusal, Reply};
 use crate::routing::{AgentId, Ask, Failure, Roster, Router, check_rule};
@@ -140,9 +139,9 @@ impl<'a> Candidates<'a> {
             )
             .ok()
             .filter(|chosen| *chosen == id)?;
-        let name = Value::from(router.agent(id).name.as_str());
-        let url = Value::from(
-            [
+        let name = quote(&router.agent(id).name);
+        let url = quote(
+            &[
                 router.public_url(id).unwrap_or(origin),
                 &router.base_path(id, tenant),
             ]
@@ -150,7 +149,7 @@ impl<'a> Candidates<'a> {
         );
         let tenant = match (self, tenant) {
             (Self::AnyTenant, _) => r#""anyTenant":true,"#.into(),
-            (_, Some(tenant)) => format!(r#""tenant":{},"#, Value::from(tenant)),
+            (_, Some(tenant)) => format!(r#""tenant":{},"#, quote(tenant)),
             (_, None) => String::new(),
         };
         Some(format!(r#"{{"name":{name},{tenant}"url":{url}}}"#))
@@ -169,7 +168,7 @@ fn tenants_allowed<'a>(rules: &'a [Rc<Rule>], caller: Caller) -> Option<Vec<Cow<
         if let Some(claim) = rule.claims.iter().find(|claim| !claim.templates.is_empty())
             && let Some(claims) = caller.claims()
         {
-            claims.any_value(claim, |value| {
+            claims.any_value(claim, &mut |value| {
                 if let ClaimValue::Text(text) = value {
                     let named = claim
                         .tenants_in(&text)

@@ -2,9 +2,10 @@
 
 use super::address::PrivateAddresses;
 use super::interface::{Interface, Publisher};
-use super::object::{Object, array, quote};
+use super::object::{Object, array};
 use super::security::{Scheme, Security};
 use super::{CardError, CardView, Rewritten, decompress};
+use crate::json::quote;
 use crate::protocol::Version;
 
 /// Rewrites the card in a JSON-RPC response. An error response passes unchanged.

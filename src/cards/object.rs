@@ -1,11 +1,7 @@
 //! A JSON object that can be edited while every other member stays as it was written.
 
-use std::fmt;
-
-use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
-use serde_json::value::RawValue;
-
 use super::CardError;
+use crate::json::{Encoded, Shape, quote};
 
 const NOT_A_CARD: CardError = CardError::Bad(
     "the agent's card is not JSON in the shape of an Agent Card; check `upstream.card_path`",
@@ -24,7 +20,10 @@ pub struct Object {
 
 impl Object {
     pub fn parse(json: &str) -> Result<Self, CardError> {
-        serde_json::from_str(json).map_err(|_| NOT_A_CARD)
+        Encoded::parse(json)
+            .ok()
+            .and_then(Self::open)
+            .ok_or(NOT_A_CARD)
     }
 
     /// Parses a whole body, and also gives its text.
@@ -51,7 +50,15 @@ impl Object {
 
     /// A list of objects, empty when it is missing.
     pub fn list(&self, name: &str) -> Result<Vec<Self>, CardError> {
-        serde_json::from_str(self.field(name)?.unwrap_or("[]")).map_err(|_| NOT_A_CARD)
+        let list = Encoded::parse(self.field(name)?.unwrap_or("[]"));
+        let Some(Shape::List(items)) = list.ok().and_then(Encoded::open) else {
+            return Err(NOT_A_CARD);
+        };
+        items
+            .into_iter()
+            .map(Self::open)
+            .collect::<Option<_>>()
+            .ok_or(NOT_A_CARD)
     }
 
     pub fn set(&mut self, name: &str, json: String) {
@@ -91,10 +98,20 @@ impl Object {
         let members = members.map(|(key, value)| format!("{}:{value}", quote(key)));
         format!("{{{}}}", members.collect::<Vec<_>>().join(","))
     }
-}
 
-pub fn quote(text: &str) -> String {
-    serde_json::to_string(text).unwrap_or_default()
+    fn open(encoded: Encoded) -> Option<Self> {
+        let Shape::Object(members) = encoded.open()? else {
+            return None;
+        };
+        let members = members.into_iter().map(|(key, value)| match value {
+            Encoded::Text(json) => Some((key.into(), json.into())),
+            Encoded::Value(_) | Encoded::Struct(_) => None,
+        });
+        Some(Self {
+            members: members.collect::<Option<_>>()?,
+            is_edited: false,
+        })
+    }
 }
 
 pub fn array(items: &[String]) -> String {
@@ -106,26 +123,4 @@ fn spells(key: &str, name: &str) -> bool {
     let letters = key.bytes().filter(|byte| *byte != b'_');
     let lower = |byte: u8| byte.to_ascii_lowercase();
     letters.map(lower).eq(name.bytes().map(lower))
-}
-
-impl<'de> Deserialize<'de> for Object {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Self::default())
-    }
-}
-
-// Not a map type, which would hide a repeated key.
-impl<'de> Visitor<'de> for Object {
-    type Value = Self;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some((key, value)) = map.next_entry::<String, &RawValue>()? {
-            self.members.push((key, value.get().into()));
-        }
-        Ok(self)
-    }
 }

@@ -1,12 +1,7 @@
 //! The router file as a tree that remembers lines, repeated keys and scalars as typed.
 
-use std::fmt;
-
-use serde::de::{Deserializer, MapAccess, Visitor};
-use serde_json::value::RawValue;
-
 use super::Problem;
-use crate::protobuf::decode_struct;
+use crate::json::{Encoded, Shape};
 
 /// Twice the depth of any valid file.
 const MAX_DEPTH: usize = 16;
@@ -44,42 +39,50 @@ impl Node {
     /// a `Struct` as protobuf, and does not say which.
     pub fn from_plugin_configuration(bytes: &[u8]) -> Result<Self, Problem> {
         Self::from_json(bytes).or_else(|not_json| {
-            let file = decode_struct(bytes)
-                .filter(|_| !bytes.is_empty())
-                .ok_or(not_json)?;
-            Self::from_json(file.to_string().as_bytes())
+            Self::open(Encoded::Struct(bytes), 0)
+                .filter(|_| bytes.starts_with(b"\n"))
+                .ok_or(not_json)
         })
     }
 
     pub fn from_json(json: &[u8]) -> Result<Self, Problem> {
-        let root = serde_json::from_slice(json).and_then(|raw| Self::from_raw(raw, 0));
-        root.map_err(|error| Problem {
+        let problem = |cause: String| Problem {
             line: 0,
-            message: format!("the configuration is not JSON: {error}"),
+            message: format!("the configuration is not JSON: {cause}"),
             fix: "give the router file as JSON in a StringValue, or as a Struct".into(),
-        })
+        };
+        let text = str::from_utf8(json).map_err(|error| problem(error.to_string()))?;
+        let root = Encoded::parse(text).map_err(|error| problem(error.to_string()))?;
+        Self::open(root, 0)
+            .ok_or_else(|| problem("it is nested too deeply, or has half a surrogate pair".into()))
     }
 
-    fn from_raw(raw: &RawValue, depth: usize) -> serde_json::Result<Self> {
-        if depth > MAX_DEPTH {
-            return Err(serde::de::Error::custom("it is nested too deeply"));
-        }
-        let json = raw.get();
-        let child = |raw| Self::from_raw(raw, depth + 1);
-        let value = match json.as_bytes().first() {
-            Some(b'"') => Value::Text(serde_json::from_str(json)?),
-            Some(b'[') => {
-                let items: Vec<&RawValue> = serde_json::from_str(json)?;
-                Value::List(items.into_iter().map(child).collect::<Result<_, _>>()?)
+    fn open(encoded: Encoded, depth: usize) -> Option<Self> {
+        let child = |encoded| Self::open(encoded, depth + 1);
+        let value = match (encoded.open().filter(|_| depth <= MAX_DEPTH)?, encoded) {
+            (Shape::Bool(flag), _) => Value::Bool(flag.to_string()),
+            (Shape::Number(_), Encoded::Text(typed)) => Value::unquoted(typed),
+            (Shape::Number(number), _) if number.abs() < MAX_EXACT_NUMBER => {
+                Value::Number(number.to_string())
             }
-            Some(b'{') => {
-                let members = serde_json::Deserializer::from_str(json).deserialize_map(Members)?;
-                let entry = |(key, raw)| child(raw).map(|node| Entry { key, line: 0, node });
-                Value::Map(members.into_iter().map(entry).collect::<Result<_, _>>()?)
+            // A `Struct` has lost the digits of so long a number, and the reader will ask for quotes.
+            (Shape::Null | Shape::Number(_), _) => Value::Null,
+            (Shape::Text(text), _) => Value::Text(text.into()),
+            (Shape::List(items), _) => {
+                Value::List(items.into_iter().map(child).collect::<Option<_>>()?)
             }
-            _ => Value::unquoted(json),
+            (Shape::Object(members), _) => {
+                let entries = members.into_iter().map(|(key, member)| {
+                    Some(Entry {
+                        key: key.into(),
+                        line: 0,
+                        node: child(member)?,
+                    })
+                });
+                Value::Map(entries.collect::<Option<_>>()?)
+            }
         };
-        Ok(Self { value, line: 0 })
+        Some(Self { value, line: 0 })
     }
 }
 
@@ -101,20 +104,5 @@ impl Value {
             Self::Bool(text) | Self::Number(text) | Self::Text(text) => Some(text),
             Self::Null | Self::List(_) | Self::Map(_) => None,
         }
-    }
-}
-
-/// Collects an object's members in order, repeats included.
-struct Members;
-
-impl<'de> Visitor<'de> for Members {
-    type Value = Vec<(String, &'de RawValue)>;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-        std::iter::from_fn(|| map.next_entry().transpose()).collect()
     }
 }

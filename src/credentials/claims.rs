@@ -1,53 +1,70 @@
 //! A token's payload, and the values that a rule sees in it.
 
-use serde_json::Value;
-
 use crate::config::{ClaimRule, ClaimValue, MAX_EXACT_NUMBER};
+use crate::json::{Encoded, Shape};
+
+const JWT_AUTHN: &str = "envoy.filters.http.jwt_authn";
 
 /// The payload of a token: always a JSON object.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Claims(pub(super) Value);
+pub struct Claims(Payload);
+
+#[derive(Clone, Debug, PartialEq)]
+enum Payload {
+    Text(String),
+    /// A `google.protobuf.Value`.
+    Protobuf(Vec<u8>),
+}
 
 impl Claims {
     pub fn from_json(json: &[u8]) -> Option<Self> {
-        serde_json::from_slice(json)
-            .ok()
-            .filter(Value::is_object)
-            .map(Self)
+        match Encoded::parse(str::from_utf8(json).ok()?).ok()? {
+            Encoded::Text(text) if text.starts_with('{') => Some(Self(Payload::Text(text.into()))),
+            _ => None,
+        }
+    }
+
+    /// Finds what jwt_authn stored under `key` in a serialized `envoy.config.core.v3.Metadata`.
+    ///
+    /// Envoy hands a single claim over without its type, so that a string can pass for a list or
+    /// a number, and it cannot hand over a null at all. The whole metadata has neither fault.
+    pub fn from_metadata(metadata: &[u8], key: &str) -> Option<Self> {
+        // Each filter's metadata is a bare `Struct`, not a `Value`.
+        let Encoded::Value(stored) = Encoded::Struct(metadata).child(JWT_AUTHN)? else {
+            return None;
+        };
+        let payload @ Encoded::Value(bytes) = Encoded::Struct(stored).child(key)? else {
+            return None;
+        };
+        matches!(payload.open()?, Shape::Object(_)).then(|| Self(Payload::Protobuf(bytes.into())))
     }
 
     /// Whether the claim that `rule` names has a value that passes `test`: the claim itself,
     /// an item of a list, or one of several scopes.
-    pub fn any_value(&self, rule: &ClaimRule, mut test: impl FnMut(ClaimValue) -> bool) -> bool {
-        let items = match rule
-            .path
-            .iter()
-            .try_fold(&self.0, |value, key| child(value, key))
-        {
-            Some(Value::Array(items)) => items,
-            Some(claim) => std::slice::from_ref(claim),
-            None => &[],
+    pub fn any_value(&self, rule: &ClaimRule, test: &mut dyn FnMut(ClaimValue) -> bool) -> bool {
+        let payload = match &self.0 {
+            Payload::Text(text) => Encoded::Text(text),
+            Payload::Protobuf(bytes) => Encoded::Value(bytes),
         };
-        items.iter().any(|item| match item {
-            Value::String(text) if rule.is_space_separated() => text
+        let mut passes = |value| match value {
+            Shape::Text(text) if rule.is_space_separated() => text
                 .split(' ')
                 .any(|scope| test(ClaimValue::Text(scope.into()))),
-            Value::String(text) => test(ClaimValue::Text(text.into())),
-            Value::Bool(flag) => test(ClaimValue::Bool(*flag)),
-            Value::Number(number) => {
-                let exact = number
-                    .as_f64()
-                    .filter(|number| number.abs() < MAX_EXACT_NUMBER);
-                exact.is_some_and(|number| test(ClaimValue::number(number)))
+            Shape::Text(text) => test(ClaimValue::Text(text)),
+            Shape::Bool(flag) => test(ClaimValue::Bool(flag)),
+            Shape::Number(number) => {
+                number.abs() < MAX_EXACT_NUMBER && test(ClaimValue::number(number))
             }
-            Value::Null | Value::Array(_) | Value::Object(_) => false,
-        })
-    }
-}
-
-fn child<'a>(value: &'a Value, key: &str) -> Option<&'a Value> {
-    match value {
-        Value::Array(items) => items.get(key.parse::<usize>().ok()?),
-        _ => value.get(key),
+            Shape::Null | Shape::List(_) | Shape::Object(_) => false,
+        };
+        match rule
+            .path
+            .iter()
+            .try_fold(payload, |value, key| value.child(key))
+            .and_then(Encoded::open)
+        {
+            Some(Shape::List(items)) => items.into_iter().filter_map(Encoded::open).any(passes),
+            claim => claim.is_some_and(&mut passes),
+        }
     }
 }

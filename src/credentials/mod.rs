@@ -2,13 +2,13 @@
 
 mod api_key;
 mod claims;
-mod metadata;
+
 mod token;
 
 use std::cell::OnceCell;
 
 pub use claims::Claims;
-pub use metadata::payload_in_metadata;
+
 use token::Token;
 pub use token::decode_payload;
 

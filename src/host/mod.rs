@@ -10,7 +10,7 @@ use std::rc::Rc;
 use proxy_wasm::traits::{Context, HttpContext, RootContext};
 use proxy_wasm::types::{BufferType, ContextType, LogLevel};
 
-use crate::credentials::{Claims, Verifier, payload_in_metadata};
+use crate::credentials::{Claims, Verifier};
 use crate::exchange::{Event, Host};
 use crate::routing::Router;
 use stream::Stream;
@@ -87,7 +87,7 @@ impl RootContext for Root {
 
 impl Verifier for Plugin {
     fn verified_claims(&self, key: &str) -> Option<Claims> {
-        payload_in_metadata(&abi::property("metadata")?, key)
+        Claims::from_metadata(&abi::property("metadata")?, key)
     }
 }
 

@@ -69,7 +69,7 @@ fn claim_holds(rule: &ClaimRule, ask: Ask) -> bool {
         .into_iter()
         .flat_map(|tenant| rule.expand(tenant))
         .collect();
-    claims.any_value(rule, |value| {
+    claims.any_value(rule, &mut |value| {
         let listed: &HashSet<ClaimValue> = &rule.values;
         listed.contains(&value) || matches!(&value, ClaimValue::Text(text) if expanded.iter().any(|wanted| wanted == text))
     })
@@ -194,7 +194,7 @@ impl Index {
             let (Some(claims), claim) = (ask.caller.claims(), &rule.claims[*claim]) else {
                 break;
             };
-            claims.any_value(claim, |value| {
+            claims.any_value(claim, &mut |value| {
                 anchors.push(Anchor::Claim(&claim.path, &value).id());
                 false
             });

@@ -1,9 +1,5 @@
 //! Whole protobuf messages, a field at a time, for the few that need no schema.
 
-mod value;
-
-pub use value::{decode_struct, decode_value, map_get};
-
 use prost::encoding::{
     DecodeContext, WireType, decode_key, decode_varint, encode_key, encode_varint, skip_field,
 };
