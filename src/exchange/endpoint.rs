@@ -123,6 +123,8 @@ impl Endpoint {
 /// Whether a backend may answer this upstream path with its own card, private addresses and all.
 /// An open mount passes unknown paths on, so it must know a card by any spelling.
 pub(super) fn may_be_card(agent: &Agent, method: &str, upstream_path: &str) -> bool {
+    // Where the Rust SDK, and the Python SDK for 0.3, also serve the extended card.
+    const SDK_CARD_PATHS: [&str; 2] = ["/agent-card/extended", "/agent/authenticatedextendedcard"];
     if !is_read(method) {
         return false;
     }
@@ -134,6 +136,7 @@ pub(super) fn may_be_card(agent: &Agent, method: &str, upstream_path: &str) -> b
         || decode(&agent.upstream.card_path)
             .is_some_and(|card| path.eq_ignore_ascii_case(card.trim_end_matches('/')))
         || RestCall::may_fetch_extended_card("GET", path)
+        || SDK_CARD_PATHS.iter().any(|card| path.ends_with(card))
 }
 
 fn card_prefix<'a>(method: &str, rest: &'a str) -> Option<&'a str> {

@@ -63,18 +63,16 @@ async fn only_the_same_rewritten_card_is_not_modified() {
     let unless = |base, etag: &str| card(base).header("if-none-match", etag);
     let since = card("/crm/acme").header("if-modified-since", "Sat, 01 Jan 2022 00:00:00 GMT");
     let rows = [
-        (unless("/crm/acme", &acme), "HTTP 304"),
-        (
-            unless("/crm/acme", &format!("\"other\", W/{acme}")),
-            "HTTP 304",
-        ),
-        (unless("/crm/globex", &acme), "HTTP 200"),
-        (unless("/crm/acme", &acme).host("other.example"), "HTTP 200"),
-        (unless("/crm/acme", "\"backends\""), "HTTP 200"),
-        (since, "HTTP 200"),
-        (unless("/vault/acme", &private), "UNAUTHENTICATED"),
+        (unless("/crm/acme", &acme), "304"),
+        (unless("/crm/acme", &format!("\"other\", W/{acme}")), "304"),
+        (unless("/crm/globex", &acme), "200"),
+        (unless("/crm/acme", &acme).host("other.example"), "200"),
+        (unless("/crm/acme", "\"backends\""), "200"),
+        (since, "200"),
+        (unless("/vault/acme", &private), "401"),
     ];
-    gateway.expect(rows).await;
+    let status = |reply: &Reply| reply.status.to_string();
+    gateway.expect_with(status, rows).await;
 
     let reply = gateway.send(&unless("/crm/acme", &acme)).await;
     assert_eq!(reply.header("etag"), Some(acme.as_str()));

@@ -48,6 +48,8 @@ async fn an_open_mount_needs_no_hold_flag() {
             (card("").path("/a/extendedAgentCard"), OPEN),
             (card("").path("/a/v1/card"), OPEN),
             (card("").path("/a/theirs/extendedAgentCard"), OPEN),
+            (card("").path("/a/agent-card/extended"), OPEN),
+            (card("").path("/a/agent/authenticatedExtendedCard"), OPEN),
             (call(), OPEN),
             (call().in_chunks_of(7).pausing(pause), OPEN),
             (call().body(method_last), OPEN),

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use a2a_router_tests::discovery::{Site, old_python_sdk};
-use a2a_router_tests::{Binding, Body, Response, Setup, run_python};
+use a2a_router_tests::{
+    Agents, Binding, Body, Envoy, Response, Setup, python, repository, run_python,
+};
 use serde_json::{Value, json};
 
 #[tokio::test]
@@ -52,6 +54,60 @@ async fn the_client_for_a2a_0_3_finds_its_agents() {
         });
         assert_eq!(tour, expected, "{label}");
     }
+}
+
+#[tokio::test]
+async fn an_agent_built_before_tenants_existed_can_be_given_one() {
+    let mut server = python("tests/e2e/discovery/old_agent.py");
+    let agents = Agents::from_command(server.env("PYTHONPATH", old_python_sdk())).await;
+    let router_file =
+        "agents: [{name: old, path: /a2a, tenants: [solo], upstream: {tenant: ignored}}]";
+    let setup = Setup {
+        upstreams: agents.upstreams.clone(),
+        ..Setup::new(router_file)
+    };
+    let gateway = setup.start().await;
+    let url = format!("http://{}/a2a/solo", gateway.envoy.address);
+    assert_eq!(
+        run_python(
+            "tests/e2e/discovery/first_call.py",
+            &json!({"base_url": url})
+        )
+        .await,
+        json!({"answer": "hello from 0.3", "urls": [url]})
+    );
+}
+
+#[tokio::test]
+async fn a_client_that_came_over_tls_stays_on_tls() {
+    let folder = tempfile::tempdir().unwrap();
+    let certificate = folder.path().join("certificate.pem");
+    let key = repository().join("envoy/demo/insecure-demo-key.pem");
+    let pem = run_python("tests/e2e/discovery/certificate.py", &json!(key)).await;
+    std::fs::write(&certificate, pem.as_str().unwrap()).unwrap();
+
+    let agents = Agents::start(&["a"]).await;
+    let setup = Setup {
+        upstreams: agents.upstreams.clone(),
+        ..Setup::new("agents: [{name: a, path: /a}]")
+    };
+    let mut config = setup.bootstrap(&setup.start_backends().await);
+    config["static_resources"]["listeners"][0]["filter_chains"][0]["transport_socket"] = json!({
+        "name": "tls",
+        "typed_config": {
+            "@type": "type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.DownstreamTlsContext",
+            "common_tls_context": {"tls_certificates": [
+                {"certificate_chain": {"filename": certificate}, "private_key": {"filename": key}},
+            ]},
+        },
+    });
+    let envoy = Envoy::start(config, 1).await;
+    let url = format!("https://{}/a", envoy.address);
+    let input = json!({"base_url": url, "trust": certificate});
+    assert_eq!(
+        run_python("tests/e2e/discovery/first_call.py", &input).await,
+        json!({"answer": "agent=a tenant=", "urls": [url]})
+    );
 }
 
 #[tokio::test]
