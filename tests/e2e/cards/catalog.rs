@@ -63,6 +63,25 @@ agents:
 }
 
 #[tokio::test]
+async fn an_agent_for_any_tenant_is_listed_as_far_as_the_caller_may_go() {
+    let router_file = "
+catalog: true
+agents:
+  - {name: free, path: /free, tenants: any}
+  - {name: crm, path: /crm, tenants: any, allow: {claims: {org: $tenant}}}";
+    let (jwt, setup) = (Jwt::Verify, Setup::new(router_file));
+    let gateway = Setup { jwt, ..setup }.start().await;
+    let request = catalog("").bearer(&token::valid(json!({"org": "acme"})));
+    assert_eq!(
+        gateway.send(&request).await.json(),
+        json!({"agents": [
+            {"name": "free", "anyTenant": true, "url": "http://agents.example/free/"},
+            {"name": "crm", "tenant": "acme", "url": "http://agents.example/crm/acme/"},
+        ]})
+    );
+}
+
+#[tokio::test]
 async fn a_hundred_thousand_tenants_come_in_pages() {
     let tenants = |prefix| {
         (0..100_000)
