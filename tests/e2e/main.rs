@@ -9,6 +9,7 @@ mod example;
 mod harness;
 mod headers;
 mod holding;
+mod isolation;
 mod operations;
 mod python_client;
 mod recorded;

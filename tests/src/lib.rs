@@ -17,6 +17,7 @@ pub mod discovery;
 mod envoy;
 mod gateway;
 pub mod grpc;
+mod operation;
 mod python;
 mod reply;
 mod request;
@@ -30,8 +31,11 @@ pub use body::{Body, BodySender};
 pub use client::{Call, Connection, Http, raw};
 pub use envoy::Envoy;
 pub use gateway::Gateway;
+pub use operation::{Operation, escape};
 pub use python::{Agents, python, run_python};
 pub use reply::{Reply, Stream};
 pub use request::Request;
 pub use setup::{ConfigAs, Jwt, OTHER_CLUSTER, Routes, Setup, Upstreams};
-pub use tools::{PATIENCE, envoy_binary, eventually, module, patiently, repository, sha256, yaml};
+pub use tools::{
+    PATIENCE, envoy_binary, eventually, gzip, module, patiently, repository, sha256, yaml,
+};

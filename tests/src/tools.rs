@@ -1,10 +1,13 @@
 //! Where the repository's tools are, and helpers that every part needs.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 use std::time::Duration;
 
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use ring::digest::{Digest, SHA256, digest};
 use serde_json::Value;
 
@@ -42,6 +45,12 @@ pub(crate) fn tool(name: &str) -> PathBuf {
 /// Parses YAML or JSON.
 pub fn yaml(text: &str) -> Value {
     serde_saphyr::from_str(text).unwrap_or_else(|error| panic!("{error}\n{text}"))
+}
+
+pub fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    encoder.write_all(bytes.as_ref()).unwrap();
+    encoder.finish().unwrap()
 }
 
 /// The SHA-256 digest, in hex.

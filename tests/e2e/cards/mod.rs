@@ -7,10 +7,9 @@ mod extended;
 mod fetching;
 mod urls;
 
-use std::io::Write;
 use std::sync::Arc;
 
-use a2a_router_tests::{Body, Received, Reply, Request, Response, Setup};
+use a2a_router_tests::{Body, Received, Reply, Request, Response, Setup, gzip};
 use serde_json::{Value, json};
 
 const HOST: &str = "agents.example";
@@ -75,10 +74,4 @@ fn in_pieces(bytes: impl Into<Vec<u8>>, trailers: Option<hyper::HeaderMap>) -> B
         }
     });
     body
-}
-
-fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {
-    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    encoder.write_all(bytes.as_ref()).unwrap();
-    encoder.finish().unwrap()
 }
