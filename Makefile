@@ -56,7 +56,7 @@ test-oldest-envoy: ## Run the end-to-end tests on the oldest supported Envoy
 	$(MAKE) test-e2e ENVOY= ENVOY_VERSION=$(OLDEST_ENVOY)
 	ENVOY= ENVOY_VERSION=$(OLDEST_ENVOY) cargo test --locked --workspace --test cli -- istio::traffic
 
-.PHONY: test-wasm fuzz
+.PHONY: test-wasm fuzz soak
 
 test-wasm: ## Run the body readers' tests as Wasm in V8
 	scripts/test-wasm
@@ -81,6 +81,9 @@ bench-docs: ## Copy the last full run of `make bench` into docs/
 		-e '/^<!-- results -->/,/^<!-- end of results -->/{/^<!--/!d;}' docs/performance.md >$(BENCH_OUTPUT)/page.md
 	cp $(BENCH_OUTPUT)/page.md docs/performance.md
 	cp $(BENCH_OUTPUT)/performance.svg docs/performance.svg
+
+soak: module ## Run the router under load and faults; docs/security.md lists the sizes
+	ulimit -n 8192 && cargo run --locked --package a2a-router-tests --bin soak -- $(ONLY)
 
 test-compose: module ## Run the demo's checks against envoy/docker-compose.yaml
 	scripts/test-compose

@@ -1,3 +1,4 @@
 //! The official Rust SDK against the built module in a real Envoy.
 
+mod differential;
 mod discovery;

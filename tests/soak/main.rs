@@ -1,0 +1,45 @@
+//! The router under load and faults, on loopback. Run `make soak`, or `make soak ONLY=updates`.
+//!
+//! Each part checks every reply, panics at the first wrong one, and prints its figures.
+
+mod client;
+mod mixed;
+mod streams;
+mod traffic;
+mod updates;
+
+use std::time::Instant;
+
+const PARTS: [&str; 3] = ["mixed", "streams", "updates"];
+
+#[tokio::main(flavor = "multi_thread", worker_threads = 2)]
+async fn main() {
+    let mut parts: Vec<_> = std::env::args().skip(1).collect();
+    if parts.is_empty() {
+        parts = PARTS.map(String::from).into();
+    }
+    for part in parts {
+        println!("== {part}");
+        let start = Instant::now();
+        match part.as_str() {
+            "mixed" => mixed::run(size("SOAK_REQUESTS", 1_000_000)).await,
+            "streams" => {
+                let (streams, uploads) = (size("SOAK_STREAMS", 1000), size("SOAK_UPLOADS", 100));
+                streams::run(streams, uploads, size("SOAK_UPLOAD_MIB", 32) << 20).await;
+            }
+            "updates" => updates::run(size("SOAK_UPDATES", 100)).await,
+            _ => panic!("there is no part {part:?}; choose from {PARTS:?}"),
+        }
+        println!("passed in {} s", start.elapsed().as_secs());
+    }
+}
+
+fn size(variable: &str, default: usize) -> usize {
+    std::env::var(variable).map_or(default, |text| {
+        (text.parse()).unwrap_or_else(|_| panic!("{variable} must be a whole number, not {text:?}"))
+    })
+}
+
+fn mebibytes(bytes: u64) -> String {
+    format!("{:.1}", bytes as f64 / f64::from(1 << 20))
+}
