@@ -5,6 +5,7 @@ WASM_TARGET := wasm32-wasip1
 OLDEST_ENVOY := 1.36.4
 CARGO_TARGET_DIR ?= target
 MODULE := dist/a2a_router.wasm
+LINK := cargo run --locked --quiet --package a2a-router-linker --
 BUILT_MODULE := $(CARGO_TARGET_DIR)/$(WASM_TARGET)/module/a2a_router.wasm
 
 # The command embeds this module, instead of building another.
@@ -19,13 +20,12 @@ build: module ## Build the module and the a2a-router command into dist/
 	cargo build --locked --release --package a2a-router-cli
 	install $(CARGO_TARGET_DIR)/release/a2a-router dist/a2a-router
 
-# An unchanged module keeps its date, so that what embeds it is not built again.
 # Rust flags in the environment would replace those of .cargo/config.toml, which turn SIMD on.
 module: ## Build dist/a2a_router.wasm
 	@scripts/tool cargo $(WASM_TARGET) >/dev/null
 	env -u RUSTFLAGS -u CARGO_ENCODED_RUSTFLAGS cargo rustc --locked --lib --crate-type cdylib --target $(WASM_TARGET) --profile module
 	@mkdir -p dist
-	@cmp -s $(BUILT_MODULE) $(MODULE) || cp $(BUILT_MODULE) $(MODULE)
+	$(LINK) $(BUILT_MODULE) $(MODULE)
 
 .PHONY: dist test-install
 
@@ -72,7 +72,9 @@ BENCH_OUTPUT := $(CARGO_TARGET_DIR)/bench
 bench: module ## Time the router in Envoy; ONLY=text picks cases, ROUNDS=n, MODULES=a.wasm,b.wasm adds builds
 	$(if $(ONLY),$(if $(findstring command,$(ONLY)),$(MAKE) build),$(MAKE) build)
 	cargo rustc --locked --package a2a-router-floor --crate-type cdylib --target $(WASM_TARGET) --profile module
-	@BENCH_FLOOR=$(dir $(BUILT_MODULE))a2a_router_floor.wasm BENCH_OUTPUT=$(BENCH_OUTPUT) \
+	@mkdir -p $(BENCH_OUTPUT)
+	$(LINK) $(dir $(BUILT_MODULE))a2a_router_floor.wasm $(BENCH_OUTPUT)/floor.wasm
+	@BENCH_FLOOR=$(BENCH_OUTPUT)/floor.wasm BENCH_OUTPUT=$(BENCH_OUTPUT) \
 		cargo run --locked --release --package a2a-router-bench
 
 bench-docs: ## Copy the last full run of `make bench` into docs/

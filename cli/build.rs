@@ -32,17 +32,16 @@ fn embed_module() -> Result<()> {
     let module = match env::var_os("A2A_ROUTER_MODULE") {
         Some(path) => {
             println!("cargo::rerun-if-changed={}", path.display());
-            path.into()
+            fs::read(&path)
+                .map_err(|error| format!("cannot read the module {}: {error}", path.display()))?
         }
         None => build_module(&out_dir.join("module"))?,
     };
-    fs::copy(&module, out_dir.join("a2a_router.wasm"))
-        .map_err(|error| format!("cannot read the module {}: {error}", module.display()))?;
-    Ok(())
+    Ok(fs::write(out_dir.join("a2a_router.wasm"), module)?)
 }
 
 /// The outer cargo holds the lock on its own directories, so this one gets another.
-fn build_module(target_dir: &Path) -> Result<PathBuf> {
+fn build_module(target_dir: &Path) -> Result<Vec<u8>> {
     for source in ["src", "Cargo.toml", "Cargo.lock", ".cargo/config.toml"] {
         println!("cargo::rerun-if-changed=../{source}");
     }
@@ -69,7 +68,8 @@ fn build_module(target_dir: &Path) -> Result<PathBuf> {
         eprintln!("cannot build the module that the command embeds");
         std::process::exit(1);
     }
-    Ok(target_dir.join(TARGET).join("module/a2a_router.wasm"))
+    let compiled = fs::read(target_dir.join(TARGET).join("module/a2a_router.wasm"))?;
+    Ok(a2a_router_linker::link(&compiled)?)
 }
 
 fn require_target() -> Result<()> {

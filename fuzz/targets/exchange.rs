@@ -104,6 +104,8 @@ fn run(router: Rc<Router>, headers: Headers, body: &[u8], chunk_size: usize) -> 
     loop {
         match action {
             Action::Hold => held.extend(chunk),
+            Action::Keep => {}
+            Action::Restore(bytes) => held.extend(bytes),
             Action::Pass { headers, swap } => {
                 assert_eq!(headers, edits.is_none(), "the headers go first, and once");
                 edits.get_or_insert_with(|| header_edits(&exchange));

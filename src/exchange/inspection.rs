@@ -4,6 +4,7 @@
 use std::rc::Rc;
 
 use super::endpoint::Endpoint;
+use super::kept::Kept;
 use super::start::Target;
 use super::{Action, Call, Exchange, Host, Stage, TenantSource, screen};
 use crate::body::{BodyError, Encoding, Envelope, Fault, Format, Reader};
@@ -27,10 +28,13 @@ pub(super) struct Inspection {
     received: u64,
     is_released: bool,
     is_finished: bool,
-    /// The chunk that completed the message, until the stream ends. Envoy's own buffer cannot
-    /// keep it: a retry policy shares that buffer, and the backend would get bytes twice.
-    withheld: Vec<u8>,
-    /// How much had been received by the end of that chunk.
+    /// What is held before the release, and afterwards the chunk that completed the message.
+    /// Envoy's buffer suits neither: one burst from the client can overflow it, and a retry
+    /// policy shares it, so that the backend would get bytes twice.
+    kept: Kept,
+    /// Whether held bytes are in Envoy's buffer all the same.
+    uses_hosts_buffer: bool,
+    /// How much had been received when the message was complete.
     completed_at: Option<u64>,
 }
 
@@ -98,9 +102,22 @@ impl Inspection {
             received: 0,
             is_released: false,
             is_finished: false,
-            withheld: Vec::new(),
+            kept: Kept::default(),
+            uses_hosts_buffer: false,
             completed_at: None,
         })
+    }
+
+    /// Keeps a chunk back before the release. A whole message goes to Envoy's buffer, since
+    /// trailers may come next, and the host cannot add bytes to those.
+    fn hold(&mut self, chunk: &[u8]) -> Action {
+        if !self.uses_hosts_buffer && !self.reader.is_complete() && self.kept.try_add(chunk) {
+            return Action::Keep;
+        }
+        self.uses_hosts_buffer = true;
+        self.kept
+            .take_with(chunk)
+            .map_or(Action::Hold, Action::Restore)
     }
 
     /// Checks a chunk, and says whether it was the last.
@@ -171,7 +188,7 @@ impl Exchange {
             Some(id) => id,
             None => match self.decide(&mount.roster, is_settled, is_over_limit, host)? {
                 Some(id) => self.route_to(id, inspection)?,
-                None => return Ok(Action::Hold),
+                None => return Ok(inspection.hold(chunk)),
             },
         };
         self.check_against_decision(id, envelope, is_settled)?;
@@ -180,7 +197,7 @@ impl Exchange {
             if self.binding == Binding::Rest {
                 return match (is_last, is_over_limit) {
                     (true, _) => self.fetch_card(inspection.if_none_match.as_deref(), host),
-                    (false, false) => Ok(Action::Hold),
+                    (false, false) => Ok(inspection.hold(chunk)),
                     (false, true) => Err(self.too_large("the end of the request")),
                 };
             }
@@ -307,20 +324,20 @@ impl Exchange {
     ) -> Result<Action, Refusal> {
         let must_wait = !inspection.is_finished && inspection.reader.is_complete();
         if must_wait && !inspection.is_released && !is_over_limit {
-            return Ok(Action::Hold);
+            return Ok(inspection.hold(chunk));
         }
-        let swap = if must_wait && self.gets_a_last_chunk(inspection, host) {
+        if must_wait {
             let completed_at = *inspection.completed_at.get_or_insert(inspection.received);
             if inspection.received - completed_at > self.router.config.max_buffered_bytes as u64 {
                 return Err(self.too_large("the end of the request, after its message,"));
             }
-            inspection.withheld.extend_from_slice(chunk);
+        }
+        let waits =
+            must_wait && self.gets_a_last_chunk(inspection, host) && inspection.kept.try_add(chunk);
+        let swap = if waits {
             Some(Vec::new())
-        } else if inspection.withheld.is_empty() {
-            None
         } else {
-            inspection.withheld.extend_from_slice(chunk);
-            Some(std::mem::take(&mut inspection.withheld))
+            inspection.kept.take_with(chunk)
         };
         let headers = !std::mem::replace(&mut inspection.is_released, true);
         if headers {
@@ -329,7 +346,7 @@ impl Exchange {
         Ok(Action::Pass { headers, swap })
     }
 
-    /// Withheld bytes can only leave with a later chunk, and trailers end a stream without one.
+    /// Kept bytes can only leave with a later chunk, and trailers end a stream without one.
     /// Until they come the backend has an unfinished HTTP request, and later chunks are still checked.
     fn gets_a_last_chunk(&self, inspection: &Inspection, host: &dyn Host) -> bool {
         inspection.content_length.is_some()

@@ -8,6 +8,7 @@ mod card;
 mod endpoint;
 mod explain;
 mod inspection;
+mod kept;
 mod screen;
 mod start;
 
@@ -61,6 +62,10 @@ pub enum Call {
 pub enum Action {
     /// Keep the headers and the body so far, and send nothing on.
     Hold,
+    /// The exchange has kept the chunk: take it out of the stream, and send nothing on.
+    Keep,
+    /// Put this in place of the newest chunk, and then `Hold`.
+    Restore(Vec<u8>),
     /// Send on what has arrived.
     Pass {
         /// The headers are among it: apply `header_edits` first.

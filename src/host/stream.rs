@@ -1,6 +1,6 @@
 //! One request's callbacks.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -17,6 +17,26 @@ use crate::limits::CARD_BYTES;
 use crate::refusal::Reply;
 
 const CARD_TIMEOUT: Duration = Duration::from_secs(15);
+
+thread_local! {
+    static HAS_TAKEN_CHUNK: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Stands in for the SDK's export (see linker/), whose `Pause` always means "buffer this". Once a
+/// filter has said so, Envoy answers 413 to any read that takes its buffer past the limit.
+#[unsafe(no_mangle)]
+extern "C" fn a2a_on_request_body(context: u32, size: usize, end: bool) -> u32 {
+    const STOP_ITERATION_NO_BUFFER: u32 = 3;
+    unsafe extern "C" {
+        safe fn proxy_on_request_body(context: u32, size: usize, end: bool) -> Flow;
+    }
+    let flow = proxy_on_request_body(context, size, end);
+    if HAS_TAKEN_CHUNK.take() {
+        STOP_ITERATION_NO_BUFFER
+    } else {
+        flow as u32
+    }
+}
 
 pub(super) struct Stream {
     id: u32,
@@ -51,6 +71,15 @@ impl Stream {
     fn perform(&mut self, action: Action, size: usize) -> Flow {
         match action {
             Action::Hold => self.held = size,
+            Action::Keep if abi::replace_buffer(BufferType::HttpRequestBody, size, &[]) => {
+                HAS_TAKEN_CHUNK.set(true)
+            }
+            Action::Restore(bytes)
+                if abi::replace_buffer(BufferType::HttpRequestBody, size, &bytes) =>
+            {
+                self.held = bytes.len()
+            }
+            Action::Keep | Action::Restore(_) => self.fail_closed(),
             Action::Pass { headers, swap } => {
                 let held = std::mem::take(&mut self.held);
                 if (!headers || self.edit_headers())

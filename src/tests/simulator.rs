@@ -146,6 +146,8 @@ impl Request {
             let mut sent = Vec::new();
             match action {
                 Action::Hold => held.extend(chunk.unwrap_or_default()),
+                Action::Keep => {}
+                Action::Restore(bytes) => held.extend(bytes),
                 Action::Pass { headers, swap } => {
                     if headers {
                         assert!(outcome.headers.replace(self.edited(&exchange)).is_none());

@@ -208,7 +208,7 @@ impl Host for Proxy {
 fn drive(exchange: &mut Exchange, headers: Headers, body: &[u8], proxy: &Proxy) -> Action {
     let mut action = exchange.on_request_headers(headers, body.is_empty(), proxy);
     let mut chunks = body.chunks(CHUNK_BYTES);
-    while matches!(action, Action::Hold | Action::Pass { .. })
+    while !matches!(action, Action::Reply(_) | Action::FetchCard)
         && let Some(chunk) = chunks.next()
     {
         action = exchange.on_request_body(chunk, chunks.len() == 0, proxy);
