@@ -23,6 +23,8 @@ struct Starts {
     /// Decoded and in lower case.
     texts: HashSet<String>,
     longest: usize,
+    /// Whether some `rest_path` goes on after `{tenant}`, which a slash in a tenant could imitate.
+    has_text_after_tenant: bool,
 }
 
 /// Whom one binding of a backend serves, through all agents that lead to it.
@@ -48,12 +50,7 @@ impl Backend {
             for cluster in agent.clusters() {
                 *guards.entry(cluster).or_default() += usize::from(is_guarded(agent));
             }
-            let (starts, start) = (
-                Rc::make_mut(rest_starts.entry(&agent.cluster).or_default()),
-                rest_start(agent),
-            );
-            starts.longest = starts.longest.max(start.len());
-            starts.texts.insert(start);
+            Rc::make_mut(rest_starts.entry(&agent.cluster).or_default()).add(agent);
         }
         let backends = agents.iter().map(|agent| Self {
             shares_guarded_cluster: agent
@@ -100,11 +97,12 @@ impl Backend {
         };
         let is_plain = match tenant_start {
             Some(start) => reads_right(start, tenant),
-            None => {
-                reads_right(call_start, None) && !tenant.is_some_and(|tenant| tenant.contains('/'))
-            }
+            None => reads_right(call_start, None),
         };
-        if !is_plain || has_dot_segment(path.as_bytes()) || self.enters_neighbour(agent, &path) {
+        if !is_plain
+            || has_dot_segment(path.as_bytes())
+            || self.enters_neighbour(agent, tenant, &path)
+        {
             return Err(Reason::AmbiguousRequest.because(
                 "in a path, the backend could take this tenant or id for something else; use JSON-RPC or gRPC",
             ));
@@ -112,27 +110,39 @@ impl Backend {
         Ok(path)
     }
 
-    /// Whether the tenant spells the `rest_path` of another backend in the same cluster.
-    fn enters_neighbour(&self, agent: &Agent, path: &str) -> bool {
-        let Starts { texts, longest } = &*self.rest_starts;
-        if texts.len() == 1 {
+    /// Whether the tenant spells part of some `rest_path` in the same cluster.
+    fn enters_neighbour(&self, agent: &Agent, tenant: Option<&str>, path: &str) -> bool {
+        let starts = &*self.rest_starts;
+        if starts.has_text_after_tenant && tenant.is_some_and(|tenant| tenant.contains('/')) {
+            return true;
+        }
+        if starts.texts.len() == 1 {
             return false;
         }
-        let path = fold(path);
-        (rest_start(agent).len() + 1..=*longest)
+        let (own, path) = (rest_start(agent, tenant.is_some()).len(), fold(path));
+        (own + 1..=starts.longest)
             .filter_map(|end| path.get(..end))
-            .any(|start| texts.contains(start))
+            .any(|start| starts.texts.contains(start))
     }
 }
 
-/// The text that all of an agent's HTTP+JSON paths start with.
-fn rest_start(agent: &Agent) -> String {
-    let slash = if agent.upstream.rest_path_after_tenant.is_none() {
-        "/"
-    } else {
-        ""
-    };
-    fold(&agent.upstream.rest_path) + slash
+impl Starts {
+    fn add(&mut self, agent: &Agent) {
+        let after_tenant = agent.upstream.rest_path_after_tenant.as_deref();
+        self.has_text_after_tenant |= after_tenant.is_some_and(|after| !after.is_empty());
+        for start in [true, false].map(|has_tenant| rest_start(agent, has_tenant)) {
+            self.longest = self.longest.max(start.len());
+            self.texts.insert(start);
+        }
+    }
+}
+
+/// The text that an agent's HTTP+JSON paths start with.
+fn rest_start(agent: &Agent, has_tenant: bool) -> String {
+    match agent.upstream.rest_path_after_tenant {
+        Some(_) if has_tenant => fold(&agent.upstream.rest_path),
+        _ => fold(&rest_prefix(agent, None)) + "/",
+    }
 }
 
 /// `rest_path`, with the encoded tenant in its place or after it.
