@@ -8,7 +8,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
 /// The host and tenant of each agent. `v1` and `tasks` are also how paths with no tenant begin,
-/// so they get a mount where every request has one, and backends that take it from a header.
+/// so they get a mount where every request has one.
 const AGENTS: [(&str, Option<&str>); 9] = [
     ("agents.example", None),
     ("agents.example", Some("acme")),
@@ -39,12 +39,11 @@ async fn each_reaches_its_tenants_agent() {
 fn router() -> Value {
     let agents = AGENTS.iter().enumerate().flat_map(|(index, (host, tenant))| {
         let tenants = tenant.map_or(json!("none"), |tenant| json!([tenant]));
-        let told_by = if *host == "unwise.example" { "header" } else { "protocol" };
         [
             json!({"name": format!("JSONRPC-{index}"), "path": "/agents/a/rpc", "hosts": [host], "tenants": tenants}),
             json!({
                 "name": format!("REST-{index}"), "path": "/agents/a", "hosts": [host], "tenants": tenants,
-                "grpc_cluster": format!("GRPC-{index}"), "upstream": {"tenant": told_by},
+                "grpc_cluster": format!("GRPC-{index}"),
             }),
         ]
     });
@@ -68,6 +67,10 @@ fn row(recorded: &Value) -> (Request, String) {
         if !name.starts_with(':') && !name.eq_ignore_ascii_case("host") {
             request = request.header(&name, value);
         }
+    }
+    // ListTasks for the tenant `tasks`. The official servers would run GetTask with no tenant.
+    if request.path.starts_with("/agents/a/tasks/tasks?") {
+        return (request, "AMBIGUOUS_REQUEST".into());
     }
     let cluster = text("binding").replace("HTTP+JSON", "REST");
     (
