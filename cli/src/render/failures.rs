@@ -1,11 +1,13 @@
 //! Envoy's own failures, in the shape of the request's binding.
 //!
-//! The router's replies carry no response flag, so nothing here touches them.
+//! The router's replies have no response flag and details of their own, so none of this fits them.
 
 use a2a_router::headers;
 use a2a_router::protocol::Binding;
 use a2a_router::refusal::Reason;
 use serde_json::{Value as Json, json};
+
+use super::typed;
 
 /// A path with one of the HTTP+JSON binding's verbs. Any other POST is JSON-RPC.
 const REST_POST_PATH: &str =
@@ -13,65 +15,51 @@ const REST_POST_PATH: &str =
 
 const JSONRPC_INTERNAL_ERROR: i32 = -32603;
 
+/// The first mapper that fits is used, and HTTP+JSON takes what the others leave.
+const BINDINGS: [Binding; 3] = [Binding::Grpc, Binding::JsonRpc, Binding::Rest];
+
 struct EnvoyFailure {
     name: &'static str,
-    response_flags: &'static [&'static str],
+    cause: Json,
     http_status: u16,
     rpc_status: &'static str,
     message: &'static str,
 }
 
-const FAILURES: [EnvoyFailure; 3] = [
-    EnvoyFailure {
-        name: "RATE_LIMITED",
-        response_flags: &["RL"],
-        http_status: 429,
-        rpc_status: "RESOURCE_EXHAUSTED",
-        message: "too many requests to this agent; wait, then try again",
-    },
-    EnvoyFailure {
-        name: "TIMED_OUT",
-        response_flags: &["SI", "UT", "UMSDR"],
-        http_status: 504,
-        rpc_status: "DEADLINE_EXCEEDED",
-        message: "the call timed out; the agent may still be working on it",
-    },
-    EnvoyFailure {
-        name: "AGENT_UNAVAILABLE",
-        response_flags: &["UH", "UF", "UC", "UR", "UO", "UPE", "LR", "NC", "URX"],
-        http_status: 503,
-        rpc_status: "UNAVAILABLE",
-        message: "the agent cannot be reached; try again later",
-    },
-];
-
 /// `local_reply_config` mappers that touch only requests that the router gave to an agent.
 pub fn mappers() -> Vec<Json> {
-    let header = |matcher: Json| json!({"header_filter": {"header": matcher}});
-    let routed = header(json!({"name": headers::AGENT, "present_match": true}));
-    let rest_path = json!({"safe_regex": {"regex": REST_POST_PATH}});
-    // The first mapper that fits is used.
-    let bindings = [
-        (Binding::Grpc, vec![is_grpc()]),
-        (
-            Binding::JsonRpc,
-            vec![
-                header(json!({"name": ":method", "string_match": {"exact": "POST"}})),
-                header(json!({"name": ":path", "string_match": rest_path, "invert_match": true})),
-            ],
-        ),
-        (Binding::Rest, vec![]),
+    let failures = [
+        EnvoyFailure {
+            name: "RATE_LIMITED",
+            // The limiter sets its response flag only after it has replied.
+            cause: detailed("local_rate_limited"),
+            http_status: 429,
+            rpc_status: "RESOURCE_EXHAUSTED",
+            message: "too many requests to this agent; wait, then try again",
+        },
+        EnvoyFailure {
+            name: "TIMED_OUT",
+            cause: flagged(&["SI", "UT", "UMSDR"]),
+            http_status: 504,
+            rpc_status: "DEADLINE_EXCEEDED",
+            message: "the call timed out; the agent may still be working on it",
+        },
+        EnvoyFailure {
+            name: "AGENT_UNAVAILABLE",
+            cause: flagged(&["UH", "UF", "UC", "UR", "UO", "UPE", "LR", "NC", "URX"]),
+            http_status: 503,
+            rpc_status: "UNAVAILABLE",
+            message: "the agent cannot be reached; try again later",
+        },
     ];
-    let mut mappers = Vec::new();
-    for failure in &FAILURES {
-        for (binding, conditions) in &bindings {
-            let mut filters = vec![flagged(failure.response_flags), routed.clone()];
-            filters.extend_from_slice(conditions);
-            let (name, body) = (failure.name, failure.body(*binding));
-            mappers.push(mapper(filters, failure.http_status, name, &body));
-        }
-    }
-    mappers
+    let in_each_binding = |failure: &EnvoyFailure| {
+        BINDINGS.map(|binding| {
+            let routed = header(json!({"name": headers::AGENT, "present_match": true}));
+            let filters = [vec![failure.cause.clone(), routed], conditions(binding)].concat();
+            mapper(filters, failure.http_status, failure.name, &failure.body(binding))
+        })
+    };
+    failures.iter().flat_map(in_each_binding).collect()
 }
 
 /// Mappers for a listener that serves nothing but agents, where no route means no agent.
@@ -79,17 +67,11 @@ pub fn no_route_mappers() -> [Json; 2] {
     let reason = Reason::UnknownPath;
     let refusal = reason.because("no agent is served at this host and path; check the URL");
     let rest = refusal.reply(Binding::Rest, None);
-    let (status, body) = (rest.status, String::from_utf8_lossy(&rest.body));
-    let no_route = flagged(&["NR"]);
-    [
-        mapper(
-            vec![no_route.clone(), is_grpc()],
-            status,
-            reason.name(),
-            &refusal.message,
-        ),
-        mapper(vec![no_route], status, reason.name(), &body),
-    ]
+    let bodies = [(Binding::Grpc, refusal.message), (Binding::Rest, String::from_utf8_lossy(&rest.body))];
+    bodies.map(|(binding, body)| {
+        let filters = [vec![flagged(&["NR"])], conditions(binding)].concat();
+        mapper(filters, rest.status, reason.name(), &body)
+    })
 }
 
 impl EnvoyFailure {
@@ -130,16 +112,39 @@ fn mapper(mut filters: Vec<Json>, status: u16, name: &str, body: &str) -> Json {
         "headers_to_add": [{"header": {"key": headers::REFUSAL, "value": name}}],
         "body_format_override": {
             "content_type": "application/json",
-            "text_format_source": {"inline_string": body.replace('%', "%%")},
+            "text_format_source": {"inline_string": body},
         },
     })
+}
+
+fn conditions(binding: Binding) -> Vec<Json> {
+    let matchers = match binding {
+        Binding::Grpc => vec![json!({"name": "content-type", "string_match": {"prefix": "application/grpc"}})],
+        Binding::JsonRpc => vec![
+            json!({"name": ":method", "string_match": {"exact": "POST"}}),
+            json!({
+                "name": ":path",
+                "string_match": {"safe_regex": {"regex": REST_POST_PATH}},
+                "invert_match": true,
+            }),
+        ],
+        Binding::Rest => Vec::new(),
+    };
+    matchers.into_iter().map(header).collect()
+}
+
+fn header(matcher: Json) -> Json {
+    json!({"header_filter": {"header": matcher}})
 }
 
 fn flagged(flags: &[&str]) -> Json {
     json!({"response_flag_filter": {"flags": flags}})
 }
 
-fn is_grpc() -> Json {
-    let header = json!({"name": "content-type", "string_match": {"prefix": "application/grpc"}});
-    json!({"header_filter": {"header": header}})
+fn detailed(details: &str) -> Json {
+    let expression = json!({"expression": format!("response.code_details == '{details}'")});
+    json!({"extension_filter": {
+        "name": "envoy.access_loggers.extension_filters.cel",
+        "typed_config": typed("access_loggers.filters.cel.v3.ExpressionFilter", expression),
+    }})
 }

@@ -1,3 +1,13 @@
 //! Runs the built command.
 
+mod cases;
+mod check;
+mod conventions;
+mod explain;
+mod import;
+mod observability;
+mod render;
+mod run;
+mod support;
+mod tls;
 mod istio;

@@ -1,0 +1,67 @@
+//! `test`: tables of requests.
+
+use crate::support::{Folder, Output, assert_has};
+
+fn run(cases: &str) -> Output {
+    let folder = Folder::with(
+        "agents: [{name: crm, path: /crm, tenants: [acme, 007], grpc_cluster: g, allow: {claims: {org: $tenant}}}]",
+    );
+    folder.write("cases.yaml", cases);
+    folder.run("test router.yaml cases.yaml")
+}
+
+#[test]
+fn passes_when_every_case_holds() {
+    let output = run(r#"
+cases:
+  - name: a body as YAML
+    request:
+      url: /crm
+      headers: {A2A-Version: 1.0}
+      body: {jsonrpc: "2.0", id: 1, method: GetTask, params: {tenant: 007}}
+      claims: {org: 007}
+    expect: {agent: crm, tenant: 007, operation: GetTask, path: /}
+  - request: {grpc: GetTask, tenant: acme, claims: {org: acme}}
+    expect: {cluster: g}
+  - name: curl's flags
+    request: -X DELETE /crm/acme/tasks/t/pushNotificationConfigs/c --unverified
+    expect: {refusal: UNAUTHENTICATED, status: 401, agent: null}
+"#);
+    assert_eq!(output.success(), "\
+ok   a body as YAML
+ok   POST localhost/lf.a2a.v1.A2AService/GetTask
+ok   curl's flags
+3 passed, 0 failed
+");
+}
+
+#[test]
+fn explains_each_case_that_fails() {
+    let output = run("\
+- {name: wrong agent, request: {url: /crm/acme/tasks, claims: {org: acme}}, expect: {agent: billing}}
+- {name: refused, request: /crm/acme/tasks, expect: {tenant: acme}}
+- {name: fine, request: /other, expect: {outcome: unrouted}}");
+    assert_eq!(output.code, 1);
+    assert_has(&output.stdout, &[
+        "FAIL wrong agent (cases.yaml:1)\n       agent: expected \"billing\", got \"crm\"",
+        "FAIL refused (cases.yaml:2)\n       refusal: expected none, got \"UNAUTHENTICATED\"",
+        "crm: denied",
+        "1 passed, 2 failed",
+    ]);
+}
+
+#[test]
+fn rejects_a_table_that_could_not_fail() {
+    #[rustfmt::skip]
+    let rows = [
+        ("[]",                                                       "has no cases"),
+        ("- {request: /crm}",                                        "case 1 has no `expect`"),
+        ("- {request: /crm, expect: {}}",                            "could never fail"),
+        ("- {request: /crm, expect: {agnet: crm}}",                  "did you mean `agent`?"),
+        ("- {request: /crm --nope, expect: {agent: crm}}",           "--nope"),
+        ("- {request: {url: /crm, tenant: a}, expect: {agent: crm}}", "`tenant` without `grpc`"),
+    ];
+    for (cases, expected) in rows {
+        assert_has(&run(cases).failure(), &["cases.yaml:1: ", expected]);
+    }
+}

@@ -1,0 +1,109 @@
+//! `import`, from made-up cards and from agents on the official SDK.
+
+use std::sync::Arc;
+
+use a2a_router_tests::{Agents, Backends, Binding, Body, Request, Response, yaml};
+use serde_json::{Value, json};
+
+use crate::support::{Folder, assert_has, dead_port};
+
+/// Serves each card at its path.
+async fn card_server(cards: Value) -> Backends {
+    let handler = Arc::new(move |request: &a2a_router_tests::Received| {
+        let card = &cards[&request.path];
+        let mut response = Response::new(Body::whole(card.to_string(), None));
+        let is_locked = card["locked"] == true && request.header("x-key") != Some("open");
+        if card.is_null() || is_locked {
+            *response.status_mut() = if is_locked { 401 } else { 404 }.try_into().unwrap();
+        }
+        response
+    });
+    Backends::start(["cards"], Some(handler)).await
+}
+
+fn interface(binding: &str, url: &str) -> Value {
+    json!({"protocolBinding": binding, "url": url, "protocolVersion": "1.0"})
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn maps_a_card_to_an_entry() {
+    let server = card_server(json!({
+        "/.well-known/agent-card.json": {
+            "name": "Billing Agent (EU)",
+            "supportedInterfaces": [interface("JSONRPC", "http://0.0.0.0:80/"), interface("GRPC", "0.0.0.0:50051")],
+        },
+        "/base/.well-known/agent-card.json": {
+            "name": "crm",
+            "supportedInterfaces": [
+                {"protocolBinding": "JSONRPC", "url": "/base/rpc", "tenant": "007"},
+                interface("HTTP+JSON", "/base/"),
+            ],
+        },
+        "/old/.well-known/agent.json": {
+            "name": "\n- {evil: yes}",
+            "url": "http://old.internal/old",
+            "additionalInterfaces": [{"transport": "HTTP+JSON", "url": "http://old.internal/rest"}],
+        },
+        "/card.json": {"locked": true, "supportedInterfaces": [interface("JSONRPC", "/")]},
+    })).await;
+    let origin = format!("http://{}", server.address("cards"));
+    let billing = json!({"name": "billing-agent-eu", "path": "/billing-agent-eu", "grpc_cluster": "billing-agent-eu-grpc"});
+    let rows = [
+        ("", billing.clone()),
+        ("/rpc", billing),
+        ("/base/", json!({"name": "crm", "path": "/crm", "tenants": ["007"], "upstream": {"base_path": "/base", "jsonrpc_path": "/base/rpc"}})),
+        ("/old", json!({"name": "evil-yes", "path": "/evil-yes", "upstream": {
+            "base_path": "/old", "card_path": "/old/.well-known/agent.json", "jsonrpc_path": "/old", "rest_path": "/rest",
+        }})),
+        ("/card.json -H 'X-Key: open' --name mine", json!({"name": "mine", "path": "/mine", "upstream": {"card_path": "/card.json"}})),
+    ];
+    let folder = Folder::new();
+    for (args, expected) in rows {
+        let text = folder.run(&format!("import {origin}{args}")).success();
+        let file = yaml(&text);
+        assert_eq!(file["agents"], json!([expected]), "{args}");
+        assert_eq!(file["deploy"]["clusters"][expected["name"].as_str().unwrap()], origin);
+        folder.run_with_input("check --strict -", &text).success();
+    }
+
+    let twice = folder.run(&format!("import {origin} {origin}"));
+    assert_has(&twice.stderr, &["advertises http://0.0.0.0", "gRPC at http://127.0.0.1:50051 is left out"]);
+    assert_eq!(yaml(&twice.success())["agents"][1]["name"], "billing-agent-eu-2");
+    assert_has(&folder.run(&format!("import {origin}/card.json")).failure(), &["HTTP 401", "-H"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn says_why_there_is_no_card() {
+    let server = card_server(json!({"/.well-known/agent.json": {"name": "no interfaces"}})).await;
+    let (_socket, dead) = dead_port();
+    let rows = [
+        (server.address("cards").to_string(), "agent-card.json: HTTP 404\n"),
+        (server.address("cards").to_string(), "agent.json: not an Agent Card"),
+        (dead.to_string(), "check that the agent is running"),
+        (format!("ftp://{dead}"), "start it with http://"),
+    ];
+    for (url, expected) in rows {
+        assert_has(&Folder::new().run(&format!("import {url}")).failure(), &[expected]);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_imported_file_serves_real_agents() {
+    let agents = Agents::start(&["billing", "crm=/rpc"]).await;
+    let folder = Folder::new();
+    let (billing, crm) = (agents.upstreams["billing"], agents.upstreams["crm"]);
+    folder.write("router.yaml", folder.run(&format!("import {billing} {crm}")).success());
+    let envoy = folder.envoy().await;
+    #[rustfmt::skip]
+    let rows = [
+        (Binding::JsonRpc, "billing"), (Binding::Rest, "billing"), (Binding::Grpc, "billing"),
+        (Binding::JsonRpc, "crm"), (Binding::Rest, "crm"),
+    ];
+    for (binding, name) in rows {
+        let reply = envoy.send(&Request::message(binding, &format!("/{name}"), None)).await;
+        assert_has(&String::from_utf8_lossy(&reply.body), &[name]);
+        assert_eq!((reply.status, reply.refusal()), (200, None));
+    }
+    let card = envoy.send(&Request::get("/crm/.well-known/agent-card.json")).await.json();
+    assert_has(card["supportedInterfaces"][0]["url"].as_str().unwrap(), &[&format!("{}/crm", envoy.address)]);
+}
