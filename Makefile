@@ -54,7 +54,7 @@ test-e2e: module tools ## Run the end-to-end tests alone; ONLY=name picks some
 
 test-oldest-envoy: ## Run the end-to-end tests on the oldest supported Envoy
 	$(MAKE) test-e2e ENVOY= ENVOY_VERSION=$(OLDEST_ENVOY)
-	ENVOY= ENVOY_VERSION=$(OLDEST_ENVOY) cargo test --locked --workspace --test cli -- istio::traffic
+	ENVOY= ENVOY_VERSION=$(OLDEST_ENVOY) cargo test --locked --workspace --test cli
 
 .PHONY: test-wasm fuzz soak
 

@@ -46,7 +46,7 @@ struct Cli {
 enum Command {
     Run(run::Args),
     Check(check::Args),
-    Explain(explain::Args),
+    Explain(Box<explain::Args>),
     Test(cases::Args),
     #[command(subcommand)]
     Render(render::Target),

@@ -221,7 +221,11 @@ spec:
                   - metadata_filter:
                       match_if_key_not_found: false
                       matcher: {path: [{key: entered}], filter: a2a-router, value: {bool_match: true}}
-                  - {response_flag_filter: {flags: [RL]}}
+                  - extension_filter:
+                      name: envoy.access_loggers.extension_filters.cel
+                      typed_config:
+                        "@type": type.googleapis.com/envoy.extensions.access_loggers.filters.cel.v3.ExpressionFilter
+                        expression: response.code_details == 'local_rate_limited'
                   - {header_filter: {header: {name: x-a2a-agent, present_match: true}}}
                   - header_filter: {header: {name: content-type, string_match: {prefix: application/grpc}}}
               body_format_override:
@@ -235,7 +239,11 @@ spec:
                   - metadata_filter:
                       match_if_key_not_found: false
                       matcher: {path: [{key: entered}], filter: a2a-router, value: {bool_match: true}}
-                  - {response_flag_filter: {flags: [RL]}}
+                  - extension_filter:
+                      name: envoy.access_loggers.extension_filters.cel
+                      typed_config:
+                        "@type": type.googleapis.com/envoy.extensions.access_loggers.filters.cel.v3.ExpressionFilter
+                        expression: response.code_details == 'local_rate_limited'
                   - {header_filter: {header: {name: x-a2a-agent, present_match: true}}}
                   - {header_filter: {header: {name: ":method", string_match: {exact: POST}}}}
                   - header_filter:
@@ -257,7 +265,11 @@ spec:
                   - metadata_filter:
                       match_if_key_not_found: false
                       matcher: {path: [{key: entered}], filter: a2a-router, value: {bool_match: true}}
-                  - {response_flag_filter: {flags: [RL]}}
+                  - extension_filter:
+                      name: envoy.access_loggers.extension_filters.cel
+                      typed_config:
+                        "@type": type.googleapis.com/envoy.extensions.access_loggers.filters.cel.v3.ExpressionFilter
+                        expression: response.code_details == 'local_rate_limited'
                   - {header_filter: {header: {name: x-a2a-agent, present_match: true}}}
               body_format_override:
                 content_type: application/json

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use a2a_router::config::{Entry, Node, Problem, Value};
-use saphyr_parser::{Event, Parser, ScalarStyle, ScanError, StrInput};
+use granit_parser::{Event, Options, Parser, ScalarStyle, ScanError, StrInput};
 
 const MAX_DEPTH: usize = 64;
 
@@ -17,17 +17,22 @@ pub fn parse(text: &str) -> Result<Node, Problem> {
     if text.contains('\0') {
         return Err(problem(0, "the file has NUL bytes", "save it as UTF-8"));
     }
+    let mut options = Options::default();
+    options.emit_comments = false;
     let mut reader = Reader {
         text,
-        parser: Parser::new_from_str(text),
+        parser: Parser::new_from_str_with_options(text, options),
         anchors: HashMap::new(),
         aliased_bytes: 0,
     };
     let mut root = None;
     loop {
         match reader.next()? {
-            (Event::StreamEnd, _) => break,
-            (Event::StreamStart | Event::DocumentStart(_) | Event::DocumentEnd, _) => {}
+            (Event::StreamEnd { .. }, _) => break,
+            (
+                Event::StreamStart { .. } | Event::DocumentStart { .. } | Event::DocumentEnd { .. },
+                _,
+            ) => {}
             (event, line) => match reader.node(event, line, 0)? {
                 node if node.value == Value::Null => {}
                 node if root.is_none() => root = Some(node),
@@ -54,7 +59,7 @@ impl<'a> Reader<'a> {
         match self.parser.next() {
             Some(Ok((event, span))) => Ok((event, span.start.line() as u32)),
             Some(Err(error)) => Err(self.syntax_problem(&error)),
-            None => Ok((Event::StreamEnd, 0)),
+            None => Err(problem(0, "the file ends too soon", "complete it")),
         }
     }
 
@@ -63,22 +68,32 @@ impl<'a> Reader<'a> {
             return Err(too_deep(line));
         }
         let (value, anchor) = match event {
-            Event::Alias(anchor) => return self.alias(anchor, line, depth),
-            Event::Scalar(_, _, _, Some(tag)) if !tag.is_yaml_core_schema() => {
+            Event::Alias { anchor_id, .. } => return self.alias(anchor_id, line, depth),
+            Event::Scalar { tag: Some(tag), .. } if !tag.is_yaml_core_schema() => {
                 let message = format!("the YAML tag {tag} has no meaning here");
                 return Err(problem(line, &message, "put the value in quotes"));
             }
-            Event::Scalar(text, style, anchor, tag) => {
-                let is_text =
-                    style != ScalarStyle::Plain || tag.is_some_and(|tag| tag.suffix == "str");
+            Event::Scalar {
+                value: text,
+                style,
+                anchor_id: anchor,
+                tag,
+                ..
+            } => {
+                let is_text = !matches!(style, ScalarStyle::Plain { .. })
+                    || tag.is_some_and(|tag| tag.suffix() == "str");
                 if is_text {
                     (Value::Text(text.into()), anchor)
                 } else {
                     (Value::unquoted(&text), anchor)
                 }
             }
-            Event::SequenceStart(anchor, _) => (self.list(depth)?, anchor),
-            Event::MappingStart(anchor, _) => (self.map(depth)?, anchor),
+            Event::SequenceStart {
+                anchor_id: anchor, ..
+            } => (self.list(depth)?, anchor),
+            Event::MappingStart {
+                anchor_id: anchor, ..
+            } => (self.map(depth)?, anchor),
             _ => return Err(problem(line, "a value is missing", "add it")),
         };
         let node = Node { value, line };
@@ -92,7 +107,7 @@ impl<'a> Reader<'a> {
         let mut items = Vec::new();
         loop {
             match self.next()? {
-                (Event::SequenceEnd, _) => return Ok(Value::List(items)),
+                (Event::SequenceEnd { .. }, _) => return Ok(Value::List(items)),
                 (event, line) => items.push(self.node(event, line, depth + 1)?),
             }
         }
@@ -102,8 +117,15 @@ impl<'a> Reader<'a> {
         let (mut entries, mut merged) = (Vec::new(), Vec::new());
         loop {
             let (key, line) = match self.next()? {
-                (Event::MappingEnd, _) => break,
-                (Event::Scalar(key, _, 0, _), line) => (key.into_owned(), line),
+                (Event::MappingEnd { .. }, _) => break,
+                (
+                    Event::Scalar {
+                        value: key,
+                        anchor_id: 0,
+                        ..
+                    },
+                    line,
+                ) => (key.into_owned(), line),
                 (event, line) => match self.node(event, line, depth + 1)?.value.as_text() {
                     Some(key) => (key.into(), line),
                     None => {

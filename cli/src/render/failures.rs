@@ -56,7 +56,12 @@ pub fn mappers() -> Vec<Json> {
         BINDINGS.map(|binding| {
             let routed = header(json!({"name": headers::AGENT, "present_match": true}));
             let filters = [vec![failure.cause.clone(), routed], conditions(binding)].concat();
-            mapper(filters, failure.http_status, failure.name, &failure.body(binding))
+            mapper(
+                filters,
+                failure.http_status,
+                failure.name,
+                &failure.body(binding),
+            )
         })
     };
     failures.iter().flat_map(in_each_binding).collect()
@@ -67,7 +72,10 @@ pub fn no_route_mappers() -> [Json; 2] {
     let reason = Reason::UnknownPath;
     let refusal = reason.because("no agent is served at this host and path; check the URL");
     let rest = refusal.reply(Binding::Rest, None);
-    let bodies = [(Binding::Grpc, refusal.message), (Binding::Rest, String::from_utf8_lossy(&rest.body))];
+    let bodies = [
+        (Binding::Grpc, refusal.message),
+        (Binding::Rest, String::from_utf8_lossy(&rest.body)),
+    ];
     bodies.map(|(binding, body)| {
         let filters = [vec![flagged(&["NR"])], conditions(binding)].concat();
         mapper(filters, rest.status, reason.name(), &body)
@@ -119,7 +127,9 @@ fn mapper(mut filters: Vec<Json>, status: u16, name: &str, body: &str) -> Json {
 
 fn conditions(binding: Binding) -> Vec<Json> {
     let matchers = match binding {
-        Binding::Grpc => vec![json!({"name": "content-type", "string_match": {"prefix": "application/grpc"}})],
+        Binding::Grpc => {
+            vec![json!({"name": "content-type", "string_match": {"prefix": "application/grpc"}})]
+        }
         Binding::JsonRpc => vec![
             json!({"name": ":method", "string_match": {"exact": "POST"}}),
             json!({

@@ -27,12 +27,15 @@ cases:
     request: -X DELETE /crm/acme/tasks/t/pushNotificationConfigs/c --unverified
     expect: {refusal: UNAUTHENTICATED, status: 401, agent: null}
 "#);
-    assert_eq!(output.success(), "\
+    assert_eq!(
+        output.success(),
+        "\
 ok   a body as YAML
 ok   POST localhost/lf.a2a.v1.A2AService/GetTask
 ok   curl's flags
 3 passed, 0 failed
-");
+"
+    );
 }
 
 #[test]
@@ -42,12 +45,15 @@ fn explains_each_case_that_fails() {
 - {name: refused, request: /crm/acme/tasks, expect: {tenant: acme}}
 - {name: fine, request: /other, expect: {outcome: unrouted}}");
     assert_eq!(output.code, 1);
-    assert_has(&output.stdout, &[
-        "FAIL wrong agent (cases.yaml:1)\n       agent: expected \"billing\", got \"crm\"",
-        "FAIL refused (cases.yaml:2)\n       refusal: expected none, got \"UNAUTHENTICATED\"",
-        "crm: denied",
-        "1 passed, 2 failed",
-    ]);
+    assert_has(
+        &output.stdout,
+        &[
+            "FAIL wrong agent (cases.yaml:1)\n       agent: expected \"billing\", got \"crm\"",
+            "FAIL refused (cases.yaml:2)\n       refusal: expected none, got \"UNAUTHENTICATED\"",
+            "crm: denied",
+            "1 passed, 2 failed",
+        ],
+    );
 }
 
 #[test]

@@ -7,14 +7,20 @@ use serde_json::{Value, json};
 
 use crate::support::{Folder, assert_has};
 
-const AGENT: &str = "agents: [{name: a, path: /a, tenants: [acme], allow: {claims: {org: $tenant}}}]\n";
+const AGENT: &str =
+    "agents: [{name: a, path: /a, tenants: [acme], allow: {claims: {org: $tenant}}}]\n";
 
 /// What the filter is given for a file.
 fn plugin_config(router_file: &str) -> Value {
     let config = yaml(&Folder::with(router_file).render());
     let manager = &config["static_resources"]["listeners"][0]["filter_chains"][0]["filters"][0];
-    let mut filters = manager["typed_config"]["http_filters"].as_array().unwrap().iter();
-    let router = filters.find(|filter| filter["name"] == "a2a_router").unwrap();
+    let mut filters = manager["typed_config"]["http_filters"]
+        .as_array()
+        .unwrap()
+        .iter();
+    let router = filters
+        .find(|filter| filter["name"] == "a2a_router")
+        .unwrap();
     let text = router["typed_config"]["config"]["configuration"]["value"].as_str();
     serde_json::from_str(text.unwrap()).unwrap()
 }
@@ -33,14 +39,17 @@ deploy:
     crm: http://crm.internal/rpc
 ";
     let errors = Folder::with(file).run("check router.yaml").failure();
-    assert_has(&errors, &[
-        "error: router.yaml:2: agent \"billing\" has no `path`\n  add it",
-        "error: router.yaml:3: agent \"billing\" has an unknown key \"pth\"\n  did you mean `path`?",
-        "error: router.yaml:5: agents \"crm\" and \"crm-eu\" both serve",
-        "error: router.yaml:5: agent \"crm-eu\": the cluster \"crm-eu\" has no URL",
-        "error: router.yaml:7: `deploy.listen` cannot be \"everywhere\"",
-        "error: router.yaml:9: `deploy.clusters.crm` is not a backend's URL\n  end it after the port",
-    ]);
+    assert_has(
+        &errors,
+        &[
+            "error: router.yaml:2: agent \"billing\" has no `path`\n  add it",
+            "error: router.yaml:3: agent \"billing\" has an unknown key \"pth\"\n  did you mean `path`?",
+            "error: router.yaml:5: agents \"crm\" and \"crm-eu\" both serve",
+            "error: router.yaml:5: agent \"crm-eu\": the cluster \"crm-eu\" has no URL",
+            "error: router.yaml:7: `deploy.listen` cannot be \"everywhere\"",
+            "error: router.yaml:9: `deploy.clusters.crm` is not a backend's URL\n  end it after the port",
+        ],
+    );
     assert_eq!(errors.matches("error:").count(), 6, "{errors}");
 }
 
@@ -48,8 +57,17 @@ deploy:
 fn warns_without_failing_unless_strict() {
     let folder = Folder::with("agents:\n- {name: a, path: /a, tenants: [tasks, v1, acme]}");
     let output = folder.run("check router.yaml");
-    assert_has(&output.stderr, &["warning: router.yaml:2: agent \"a\": the tenant \"tasks\"", "\"v1\""]);
-    assert_eq!(output.success(), "router.yaml is valid: 1 agent, 1 mount, 3 tenants, 2 warnings\n");
+    assert_has(
+        &output.stderr,
+        &[
+            "warning: router.yaml:2: agent \"a\": the tenant \"tasks\"",
+            "\"v1\"",
+        ],
+    );
+    assert_eq!(
+        output.success(),
+        "router.yaml is valid: 1 agent, 1 mount, 3 tenants, 2 warnings\n"
+    );
     folder.run("check --strict router.yaml").failure();
 }
 
@@ -106,7 +124,20 @@ deploy: {clusters: {a: 'http://127.0.0.1:1'}}",
     let agent = &config["agents"][0];
     assert_eq!(
         agent["tenants"],
-        json!(["007", 42, "1.10", "1e3", "0x1F", "-0", "0.0000001", "12345678901234567890", "True", true, "no", "2024-01-02"])
+        json!([
+            "007",
+            42,
+            "1.10",
+            "1e3",
+            "0x1F",
+            "-0",
+            "0.0000001",
+            "12345678901234567890",
+            "True",
+            true,
+            "no",
+            "2024-01-02"
+        ])
     );
     assert_eq!(
         agent["match"]["claims"],
@@ -121,7 +152,10 @@ fn names_the_cause_of_an_unreadable_file() {
         let alias = format!("*a{},", level - 1);
         writeln!(bomb, "x-{level}: &a{level} [{}]", alias.repeat(9)).unwrap();
     }
-    let utf16: Vec<_> = "\u{feff}agents: []".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let utf16: Vec<_> = "\u{feff}agents: []"
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
     let deep = format!("agents: {}{}", "[".repeat(100), "]".repeat(100));
     #[rustfmt::skip]
     let rows: [(&[u8], &str); 12] = [
@@ -139,9 +173,15 @@ fn names_the_cause_of_an_unreadable_file() {
         (bomb.as_bytes(),                        "aliases expand to over"),
     ];
     for (file, expected) in rows {
-        assert_has(&Folder::with(file).run("check router.yaml").failure(), &[expected]);
+        assert_has(
+            &Folder::with(file).run("check router.yaml").failure(),
+            &[expected],
+        );
     }
-    assert_has(&Folder::new().run("check missing.yaml").failure(), &["cannot read missing.yaml"]);
+    assert_has(
+        &Folder::new().run("check missing.yaml").failure(),
+        &["cannot read missing.yaml"],
+    );
 }
 
 #[test]
@@ -170,7 +210,9 @@ fn finds_errors_in_deploy() {
         ("{rate_limits: [{requests: 1, per: day}, {requests: 2, per: day}]}", "two limits for the same calls"),
     ];
     for (deploy, expected) in rows {
-        let errors = Folder::with(format!("{AGENT}deploy: {deploy}")).run("check router.yaml").failure();
+        let errors = Folder::with(format!("{AGENT}deploy: {deploy}"))
+            .run("check router.yaml")
+            .failure();
         assert_has(&errors, &[expected]);
         assert!(!errors.contains("secret"), "{errors}");
     }
@@ -209,7 +251,11 @@ fn takes_a_key_set_in_each_spelling() {
         ("jwks_url: 'https://login.example/keys'".into(), remote),
     ];
     for (source, expected) in rows {
-        let deploy = format!("deploy: {{clusters: {{a: 'http://a'}}, issuers: [{{issuer: i, {source}}}]}}");
-        assert_has(&Folder::with(format!("{AGENT}{deploy}")).render(), &[expected]);
+        let deploy =
+            format!("deploy: {{clusters: {{a: 'http://a'}}, issuers: [{{issuer: i, {source}}}]}}");
+        assert_has(
+            &Folder::with(format!("{AGENT}{deploy}")).render(),
+            &[expected],
+        );
     }
 }

@@ -7,9 +7,22 @@ use crate::support::{Folder, Output, assert_has};
 #[test]
 fn every_subcommand_has_help_with_examples() {
     let folder = Folder::new();
-    for name in ["", "check", "explain", "test", "render envoy", "run", "import", "key", "schema"] {
+    for name in [
+        "",
+        "check",
+        "explain",
+        "test",
+        "render envoy",
+        "run",
+        "import",
+        "key",
+        "schema",
+    ] {
         let help = folder.run(&format!("{name} --help")).success();
-        assert_has(&help, &["Usage:", &format!("Examples:\n  a2a-router {name}")]);
+        assert_has(
+            &help,
+            &["Usage:", &format!("Examples:\n  a2a-router {name}")],
+        );
     }
     let version = format!("a2a-router {}\n", env!("CARGO_PKG_VERSION"));
     assert_eq!(folder.run("--version").success(), version);
@@ -20,7 +33,13 @@ fn the_examples_in_the_help_are_valid() {
     let folder = Folder::new();
     let example = |args, heading| {
         let help = folder.run(args).success();
-        help.split_once(heading).unwrap().1.split("\n\n").next().unwrap().to_owned()
+        help.split_once(heading)
+            .unwrap()
+            .1
+            .split("\n\n")
+            .next()
+            .unwrap()
+            .to_owned()
     };
     folder.write("router.yaml", example("--help", "A small router file:"));
     folder.render();
@@ -31,7 +50,14 @@ fn the_examples_in_the_help_are_valid() {
 
 #[test]
 fn bad_arguments_exit_with_2() {
-    for args in ["", "chek x", "check", "render", "explain x -H nocolon", "run x --listen nowhere"] {
+    for args in [
+        "",
+        "chek x",
+        "check",
+        "render",
+        "explain x -H nocolon",
+        "run x --listen nowhere",
+    ] {
         let output = Folder::new().run(args);
         assert_eq!((output.code, output.stdout.as_str()), (2, ""), "{args}");
         assert_ne!(output.stderr, "");
@@ -41,7 +67,12 @@ fn bad_arguments_exit_with_2() {
 #[test]
 fn colour_is_left_out_of_pipes() {
     let folder = Folder::with("agents: []");
-    assert!(folder.run("check router.yaml").failure().starts_with("error: "));
+    assert!(
+        folder
+            .run("check router.yaml")
+            .failure()
+            .starts_with("error: ")
+    );
     let mut forced = folder.command("check router.yaml");
     forced.env("CLICOLOR_FORCE", "1").env_remove("NO_COLOR");
     assert!(Output::of(&mut forced).failure().starts_with('\x1b'));
@@ -57,15 +88,31 @@ fn a_dash_reads_standard_input() {
 fn a_new_key_is_let_in_by_its_digest() {
     let folder = Folder::new();
     let made = folder.run("key --json").json();
-    let (key, digest) = (made["key"].as_str().unwrap(), made["digest"].as_str().unwrap());
+    let (key, digest) = (
+        made["key"].as_str().unwrap(),
+        made["digest"].as_str().unwrap(),
+    );
     assert_eq!(digest, format!("sha256:{}", sha256(key)));
     assert_ne!(folder.run("key --json").json(), made);
-    assert_has(&folder.run("key").success(), &["key:    a2a_", "\ndigest: sha256:"]);
-    assert_eq!(folder.run_with_input("key --stdin", &format!("{key}\r\n")).success(), format!("{digest}\n"));
+    assert_has(
+        &folder.run("key").success(),
+        &["key:    a2a_", "\ndigest: sha256:"],
+    );
+    assert_eq!(
+        folder
+            .run_with_input("key --stdin", &format!("{key}\r\n"))
+            .success(),
+        format!("{digest}\n")
+    );
     folder.run_with_input("key --stdin", "").failure();
 
-    folder.write("router.yaml", format!("agents: [{{name: a, path: /a, allow: {{api_keys: ['{digest}']}}}}]"));
-    let found = folder.run(&format!("explain router.yaml /a/tasks -H 'X-API-Key: {key}' --json"));
+    folder.write(
+        "router.yaml",
+        format!("agents: [{{name: a, path: /a, allow: {{api_keys: ['{digest}']}}}}]"),
+    );
+    let found = folder.run(&format!(
+        "explain router.yaml /a/tasks -H 'X-API-Key: {key}' --json"
+    ));
     assert_eq!(found.json()["agent"], "a");
 }
 

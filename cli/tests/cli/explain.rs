@@ -29,8 +29,12 @@ fn folder() -> Folder {
 
 #[test]
 fn tells_the_whole_story() {
-    let text = folder().run("explain router.yaml /a2a/support/tasks/t1?historyLength=2").success();
-    assert_eq!(text, "\
+    let text = folder()
+        .run("explain router.yaml /a2a/support/tasks/t1?historyLength=2")
+        .success();
+    assert_eq!(
+        text,
+        "\
 Request    GET localhost/a2a/support/tasks/t1
 Mount      /a2a (inspected)
 Call       GetTask over HTTP+JSON
@@ -43,7 +47,8 @@ Outcome    forwarded to the cluster support
            x-a2a-cluster: support
            x-a2a-operation: GetTask
            x-a2a-tenant: support
-");
+"
+    );
 }
 
 #[test]
@@ -71,7 +76,9 @@ fn takes_curls_flags() {
         ("--grpc ListTaskPushNotificationConfigs --tenant support".into(), json!({"agent": "support", "binding": "GRPC"})),
     ];
     for (args, expected) in rows {
-        let found = folder.run(&format!("explain router.yaml --json {args}")).json();
+        let found = folder
+            .run(&format!("explain router.yaml --json {args}"))
+            .json();
         for (key, value) in expected.as_object().unwrap() {
             assert_eq!(&found[key], value, "{key} of {args}: {found:#}");
         }
@@ -83,7 +90,15 @@ fn says_what_it_assumed_of_a_token_and_never_repeats_it() {
     let token = token::forged(json!({"org": "globex"}));
     let args = format!("explain router.yaml /crm/acme/tasks -H 'Authorization: Bearer {token}'");
     let text = folder().run(&args).success();
-    assert_has(&text, &["taken as verified", "crm: denied", "the claim \"org\"", "refused as FORBIDDEN"]);
+    assert_has(
+        &text,
+        &[
+            "taken as verified",
+            "crm: denied",
+            "the claim \"org\"",
+            "refused as FORBIDDEN",
+        ],
+    );
     assert!(!text.contains(&token));
 }
 
@@ -97,7 +112,12 @@ fn says_what_an_incomplete_request_lacks() {
         ("--grpc Send",           "SendMessage, "),
     ];
     for (args, expected) in rows {
-        assert_has(&folder().run(&format!("explain router.yaml {args}")).failure(), &[expected]);
+        assert_has(
+            &folder()
+                .run(&format!("explain router.yaml {args}"))
+                .failure(),
+            &[expected],
+        );
     }
 }
 
@@ -106,7 +126,10 @@ async fn agrees_with_envoy() {
     let gateway = serve(FILE, None).await;
     let folder = Folder::with(fill(FILE, &gateway.backends.addresses));
     let token = token::valid(json!({"aud": "research", "org": "acme"}));
-    let mut requests = vec![Request::post("/crm", CALL.replace("acme", &"a".repeat(2000)))];
+    let mut requests = vec![Request::post(
+        "/crm",
+        CALL.replace("acme", &"a".repeat(2000)),
+    )];
     for binding in Binding::ALL {
         for mount in ["/billing", "/a2a", "/crm"] {
             for tenant in [None, Some("support"), Some("acme"), Some("globex")] {
@@ -116,12 +139,18 @@ async fn agrees_with_envoy() {
         }
     }
     // Past the filter's own default limit, which the rendered config raises.
-    let late = format!(r#"{{"padding":"{}","tenant":"support"}}"#, "x".repeat(1 << 20));
+    let late = format!(
+        r#"{{"padding":"{}","tenant":"support"}}"#,
+        "x".repeat(1 << 20)
+    );
     requests.push(Request::post("/a2a/message:send", late));
 
     for request in requests {
         folder.write("body", request.whole_body());
-        let mut args = format!("explain router.yaml --json {} --data-binary @body", request.path);
+        let mut args = format!(
+            "explain router.yaml --json {} --data-binary @body",
+            request.path
+        );
         for (name, value) in &request.headers {
             args += &format!(" -H '{name}: {}'", value.to_str().unwrap());
         }
@@ -131,6 +160,10 @@ async fn agrees_with_envoy() {
             Some(reason) => json!([reason, null, null]),
             None => json!([null, reply.received().cluster, reply.received().path]),
         };
-        assert_eq!(json!([found["refusal"], found["cluster"], found["path"]]), seen, "{request:?}");
+        assert_eq!(
+            json!([found["refusal"], found["cluster"], found["path"]]),
+            seen,
+            "{request:?}"
+        );
     }
 }

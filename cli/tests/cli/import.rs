@@ -51,25 +51,49 @@ async fn maps_a_card_to_an_entry() {
     let rows = [
         ("", billing.clone()),
         ("/rpc", billing),
-        ("/base/", json!({"name": "crm", "path": "/crm", "tenants": ["007"], "upstream": {"base_path": "/base", "jsonrpc_path": "/base/rpc"}})),
-        ("/old", json!({"name": "evil-yes", "path": "/evil-yes", "upstream": {
-            "base_path": "/old", "card_path": "/old/.well-known/agent.json", "jsonrpc_path": "/old", "rest_path": "/rest",
-        }})),
-        ("/card.json -H 'X-Key: open' --name mine", json!({"name": "mine", "path": "/mine", "upstream": {"card_path": "/card.json"}})),
+        (
+            "/base/",
+            json!({"name": "crm", "path": "/crm", "tenants": ["007"], "upstream": {"base_path": "/base", "jsonrpc_path": "/base/rpc"}}),
+        ),
+        (
+            "/old",
+            json!({"name": "evil-yes", "path": "/evil-yes", "upstream": {
+                "base_path": "/old", "card_path": "/old/.well-known/agent.json", "jsonrpc_path": "/old", "rest_path": "/rest",
+            }}),
+        ),
+        (
+            "/card.json -H 'X-Key: open' --name mine",
+            json!({"name": "mine", "path": "/mine", "upstream": {"card_path": "/card.json"}}),
+        ),
     ];
     let folder = Folder::new();
     for (args, expected) in rows {
         let text = folder.run(&format!("import {origin}{args}")).success();
         let file = yaml(&text);
         assert_eq!(file["agents"], json!([expected]), "{args}");
-        assert_eq!(file["deploy"]["clusters"][expected["name"].as_str().unwrap()], origin);
+        assert_eq!(
+            file["deploy"]["clusters"][expected["name"].as_str().unwrap()],
+            origin
+        );
         folder.run_with_input("check --strict -", &text).success();
     }
 
     let twice = folder.run(&format!("import {origin} {origin}"));
-    assert_has(&twice.stderr, &["advertises http://0.0.0.0", "gRPC at http://127.0.0.1:50051 is left out"]);
-    assert_eq!(yaml(&twice.success())["agents"][1]["name"], "billing-agent-eu-2");
-    assert_has(&folder.run(&format!("import {origin}/card.json")).failure(), &["HTTP 401", "-H"]);
+    assert_has(
+        &twice.stderr,
+        &[
+            "advertises http://0.0.0.0",
+            "gRPC at http://127.0.0.1:50051 is left out",
+        ],
+    );
+    assert_eq!(
+        yaml(&twice.success())["agents"][1]["name"],
+        "billing-agent-eu-2"
+    );
+    assert_has(
+        &folder.run(&format!("import {origin}/card.json")).failure(),
+        &["HTTP 401", "-H"],
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -77,13 +101,22 @@ async fn says_why_there_is_no_card() {
     let server = card_server(json!({"/.well-known/agent.json": {"name": "no interfaces"}})).await;
     let (_socket, dead) = dead_port();
     let rows = [
-        (server.address("cards").to_string(), "agent-card.json: HTTP 404\n"),
-        (server.address("cards").to_string(), "agent.json: not an Agent Card"),
+        (
+            server.address("cards").to_string(),
+            "agent-card.json: HTTP 404\n",
+        ),
+        (
+            server.address("cards").to_string(),
+            "agent.json: not an Agent Card",
+        ),
         (dead.to_string(), "check that the agent is running"),
         (format!("ftp://{dead}"), "start it with http://"),
     ];
     for (url, expected) in rows {
-        assert_has(&Folder::new().run(&format!("import {url}")).failure(), &[expected]);
+        assert_has(
+            &Folder::new().run(&format!("import {url}")).failure(),
+            &[expected],
+        );
     }
 }
 
@@ -92,7 +125,10 @@ async fn an_imported_file_serves_real_agents() {
     let agents = Agents::start(&["billing", "crm=/rpc"]).await;
     let folder = Folder::new();
     let (billing, crm) = (agents.upstreams["billing"], agents.upstreams["crm"]);
-    folder.write("router.yaml", folder.run(&format!("import {billing} {crm}")).success());
+    folder.write(
+        "router.yaml",
+        folder.run(&format!("import {billing} {crm}")).success(),
+    );
     let envoy = folder.envoy().await;
     #[rustfmt::skip]
     let rows = [
@@ -100,10 +136,18 @@ async fn an_imported_file_serves_real_agents() {
         (Binding::JsonRpc, "crm"), (Binding::Rest, "crm"),
     ];
     for (binding, name) in rows {
-        let reply = envoy.send(&Request::message(binding, &format!("/{name}"), None)).await;
+        let reply = envoy
+            .send(&Request::message(binding, &format!("/{name}"), None))
+            .await;
         assert_has(&String::from_utf8_lossy(&reply.body), &[name]);
         assert_eq!((reply.status, reply.refusal()), (200, None));
     }
-    let card = envoy.send(&Request::get("/crm/.well-known/agent-card.json")).await.json();
-    assert_has(card["supportedInterfaces"][0]["url"].as_str().unwrap(), &[&format!("{}/crm", envoy.address)]);
+    let card = envoy
+        .send(&Request::get("/crm/.well-known/agent-card.json"))
+        .await
+        .json();
+    assert_has(
+        card["supportedInterfaces"][0]["url"].as_str().unwrap(),
+        &[&format!("{}/crm", envoy.address)],
+    );
 }

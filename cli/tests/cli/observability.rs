@@ -18,7 +18,8 @@ deploy:
 ";
 
 fn call(tenant: &str, org: &str) -> Request {
-    Request::message(Binding::JsonRpc, "/crm", Some(tenant)).bearer(&token::valid(json!({"org": org})))
+    Request::message(Binding::JsonRpc, "/crm", Some(tenant))
+        .bearer(&token::valid(json!({"org": org})))
 }
 
 #[tokio::test]
@@ -29,32 +30,46 @@ async fn counters_have_labels_that_traffic_cannot_add_to() {
         Response::new(Body::whole(card.to_string(), None))
     });
     let gateway = serve(FILE, Some(signed)).await;
-    let mut requests = vec![call("acme", "acme"), call("acme", "globex"), Request::get("/any/x/.well-known/agent-card.json")];
+    let mut requests = vec![
+        call("acme", "acme"),
+        call("acme", "globex"),
+        Request::get("/any/x/.well-known/agent-card.json"),
+    ];
     for number in 0..5 {
         let text = format!("made.up.{number}");
-        requests.extend([call(&text, "acme"), Request::jsonrpc("/any", &text, json!({"tenant": text}))]);
+        requests.extend([
+            call(&text, "acme"),
+            Request::jsonrpc("/any", &text, json!({"tenant": text})),
+        ]);
     }
     for request in requests {
         gateway.send(&request).await;
     }
     let page = gateway.envoy.admin("/stats/prometheus").await;
-    let mut lines: Vec<_> = page.lines().filter(|line| line.starts_with("a2a_router_")).collect();
+    let mut lines: Vec<_> = page
+        .lines()
+        .filter(|line| line.starts_with("a2a_router_"))
+        .collect();
     lines.sort_unstable();
-    assert_eq!(lines, [
-        r#"a2a_router_refusals{reason="FORBIDDEN"} 1"#,
-        r#"a2a_router_refusals{reason="UNKNOWN_TENANT"} 5"#,
-        r#"a2a_router_requests{agent="crm%2Eeu",operation="SendMessage"} 1"#,
-        r#"a2a_router_requests{agent="operation",operation="Card"} 1"#,
-        r#"a2a_router_requests{agent="operation",operation="Other"} 5"#,
-        r#"a2a_router_signatures_dropped{agent="operation"} 1"#,
-    ]);
+    assert_eq!(
+        lines,
+        [
+            r#"a2a_router_refusals{reason="FORBIDDEN"} 1"#,
+            r#"a2a_router_refusals{reason="UNKNOWN_TENANT"} 5"#,
+            r#"a2a_router_requests{agent="crm%2Eeu",operation="SendMessage"} 1"#,
+            r#"a2a_router_requests{agent="operation",operation="Card"} 1"#,
+            r#"a2a_router_requests{agent="operation",operation="Other"} 5"#,
+            r#"a2a_router_signatures_dropped{agent="operation"} 1"#,
+        ]
+    );
 }
 
 async fn logged(envoy: &Envoy, request: Request) -> Value {
     let is_access_line = |line: &&str| line.starts_with('{');
     let before = envoy.log().lines().filter(is_access_line).count();
     envoy.send(&request).await;
-    let probe = async || serde_json::from_str(envoy.log().lines().filter(is_access_line).nth(before)?).ok();
+    let probe =
+        async || serde_json::from_str(envoy.log().lines().filter(is_access_line).nth(before)?).ok();
     a2a_router_tests::eventually("the access log", probe).await
 }
 
@@ -62,10 +77,15 @@ async fn logged(envoy: &Envoy, request: Request) -> Value {
 async fn the_access_log_says_who_what_and_why() {
     let gateway = serve(FILE, None).await;
     let expired = token::expired(json!({"org": "acme"}));
-    let posing = |request: Request| request.header("x-a2a-agent", "fake").header("x-a2a-tenant", "fake").header("x-a2a-operation", "fake");
+    let posing = |request: Request| {
+        request
+            .header("x-a2a-agent", "fake")
+            .header("x-a2a-tenant", "fake")
+            .header("x-a2a-operation", "fake")
+    };
     #[rustfmt::skip]
     let rows = [
-        (call("café", "café").path("/crm?key=secret"), json!(["crm.eu", "caf%C3%A9", "SendMessage", null, 200])),
+        (call("café", "café").path("/crm?key=hunter2"), json!(["crm.eu", "caf%C3%A9", "SendMessage", null, 200])),
         (call("acme", "globex"),                       json!([null, "acme", "SendMessage", "FORBIDDEN", 403])),
         (call("nobody", "acme"),                       json!([null, "nobody", "SendMessage", "UNKNOWN_TENANT", 403])),
         (posing(Request::get("/any/a/tasks")),         json!(["operation", "a", "ListTasks", null, 200])),
@@ -76,26 +96,41 @@ async fn the_access_log_says_who_what_and_why() {
         let seen = ["agent", "tenant", "operation", "refusal", "status"].map(|key| &line[key]);
         assert_eq!(json!(seen), expected, "{line}");
     }
-    let line = logged(&gateway.envoy, Request::get("/crm/acme/tasks").bearer(&expired)).await;
+    let line = logged(
+        &gateway.envoy,
+        Request::get("/crm/acme/tasks").bearer(&expired),
+    )
+    .await;
     assert_eq!(line["token_error"], "Jwt is expired");
     let log = gateway.envoy.log();
-    assert!(!log.contains("secret") && !log.contains(&expired), "{log}");
+    assert!(!log.contains("hunter2") && !log.contains(&expired), "{log}");
 }
 
 /// The refusal, the HTTP status and the binding's own code.
 fn shape(reply: &Reply) -> String {
     let code = match reply.header("grpc-status") {
         Some(code) => {
-            assert!(!reply.header("grpc-message").unwrap().contains('{'), "{reply:?}");
+            assert!(
+                !reply.header("grpc-message").unwrap().contains('{'),
+                "{reply:?}"
+            );
             format!("grpc {code}")
         }
         None => {
-            assert_eq!(reply.header("content-type"), Some("application/json"), "{reply:?}");
+            assert_eq!(
+                reply.header("content-type"),
+                Some("application/json"),
+                "{reply:?}"
+            );
             let (body, error) = (reply.json(), &reply.json()["error"]);
             assert!(error["message"].is_string(), "{reply:?}");
             match body["jsonrpc"].as_str() {
                 Some(_) => format!("jsonrpc {} id {}", error["code"], body["id"]),
-                None => format!("rest {} {}", error["code"], error["status"].as_str().unwrap()),
+                None => format!(
+                    "rest {} {}",
+                    error["code"],
+                    error["status"].as_str().unwrap()
+                ),
             }
         }
     };
@@ -107,19 +142,24 @@ async fn failures_come_in_the_shape_of_the_binding() {
     let ((_dead, dead), (_silent, silent)) = (dead_port(), silent_port());
     let file = format!("
 agents:
-  - {{name: dead, path: /a, tenants: [dead], grpc_cluster: dead}}
-  - {{name: busy, path: /a, tenants: [busy], grpc_cluster: busy}}
+  - {{name: dead, path: /a, tenants: [dead], grpc_cluster: dead, allow: everyone}}
+  - {{name: busy, path: /a, tenants: [busy], grpc_cluster: busy, allow: everyone}}
   - {{name: locked, path: /b, tenants: [locked], grpc_cluster: locked, allow: {{claims: {{org: x}}}}}}
   - {{name: open, path: /open}}
 deploy:
   clusters: {{dead: '{dead}', open: '{dead}', busy: '@busy@', locked: '@locked@'}}
   issuers: [{{issuer: 'https://issuer.example', jwks: jwks.json}}]
   rate_limits: [{{requests: 1, per: day, agents: [busy]}}]
-").replace("grpc_cluster: dead", "grpc_cluster: dead, allow: everyone").replace("grpc_cluster: busy", "grpc_cluster: busy, allow: everyone");
+");
     let gateway = serve(&file, None).await;
     let to = |binding, tenant| Request::message(binding, "/a", Some(tenant));
-    let forged = |binding| Request::message(binding, "/b", Some("locked")).bearer(&token::forged(json!({"org": "x"})));
-    assert_eq!(gateway.send(&to(Binding::Rest, "busy")).await.outcome(), "busy");
+    let forged = |binding| {
+        Request::message(binding, "/b", Some("locked")).bearer(&token::forged(json!({"org": "x"})))
+    };
+    assert_eq!(
+        gateway.send(&to(Binding::Rest, "busy")).await.outcome(),
+        "busy"
+    );
     use Binding::{Grpc, JsonRpc, Rest};
     #[rustfmt::skip]
     gateway.expect_with(shape, [
@@ -142,7 +182,9 @@ deploy:
         (to(Grpc, "dead").path("/other.Service/Call"),   "UNKNOWN_PATH 200 grpc 12"),
     ]).await;
 
-    let file = format!("{{agents: [{{name: a, path: /a, grpc_cluster: a}}], deploy: {{idle_timeout: 1s, clusters: {{a: '{silent}'}}}}}}");
+    let file = format!(
+        "{{agents: [{{name: a, path: /a, grpc_cluster: a}}], deploy: {{idle_timeout: 1s, clusters: {{a: '{silent}'}}}}}}"
+    );
     #[rustfmt::skip]
     serve(&file, None).await.expect_with(shape, [
         (Request::message(JsonRpc, "/a", None), "TIMED_OUT 504 jsonrpc -32603 id null"),
@@ -160,7 +202,12 @@ async fn an_agents_own_errors_pass_untouched() {
     });
     let gateway = serve(FILE, Some(busy)).await;
     let reply = gateway.send(&call("acme", "acme")).await;
-    assert_eq!((reply.status, reply.refusal(), reply.text()), (429, None, "come back later"));
-    let card = gateway.send(&Request::get("/any/x/.well-known/agent-card.json")).await;
+    assert_eq!(
+        (reply.status, reply.refusal(), reply.text()),
+        (429, None, "come back later")
+    );
+    let card = gateway
+        .send(&Request::get("/any/x/.well-known/agent-card.json"))
+        .await;
     assert_ne!(card.refusal(), Some("RATE_LIMITED"));
 }

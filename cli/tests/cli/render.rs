@@ -3,7 +3,9 @@
 use std::process::Command;
 use std::sync::Arc;
 
-use a2a_router_tests::{Backends, Binding, Body, Envoy, Received, Reply, Request, Response, envoy_binary, token, yaml};
+use a2a_router_tests::{
+    Backends, Binding, Body, Envoy, Received, Reply, Request, Response, envoy_binary, token, yaml,
+};
 use serde_json::json;
 
 use crate::support::{Folder, Output, assert_has, fill, serve, start_backends};
@@ -32,26 +34,57 @@ deploy:
     let file = fill(&file.replace("@crm@", &by_name), &backends.addresses);
     let envoy = Folder::with(file).envoy().await;
     let gateway = a2a_router_tests::Gateway { envoy, backends };
-    let huge = format!(r#"{{"padding":"{}","tenant":"acme"}}"#, "x".repeat(15 << 20));
-    gateway.expect([
-        (call("/billing", None), "billing"),
-        (call("/billing", None).header("x-route", "crm"), "billing"),
-        (call("/crm", Some("acme")), "crm"),
-        (Request::message(Binding::Rest, "/crm", Some("acme")), "crm"),
-        (Request::message(Binding::Grpc, "", Some("acme")), "crm-grpc"),
-        (call("/crm", Some("globex")), "both"),
-        (Request::message(Binding::Grpc, "", Some("globex")), "both"),
-        (Request::post("/crm/message:send", huge.clone()), "crm"),
-        (Request::post("/crm/message:send", huge.replacen('x', &"x".repeat(3 << 20), 1)), "TOO_LARGE"),
-        (Request::get("/elsewhere").header("x-route", "crm"), "UNKNOWN_PATH"),
-    ]).await;
+    let huge = format!(
+        r#"{{"padding":"{}","tenant":"acme"}}"#,
+        "x".repeat(15 << 20)
+    );
+    gateway
+        .expect([
+            (call("/billing", None), "billing"),
+            (call("/billing", None).header("x-route", "crm"), "billing"),
+            (call("/crm", Some("acme")), "crm"),
+            (Request::message(Binding::Rest, "/crm", Some("acme")), "crm"),
+            (
+                Request::message(Binding::Grpc, "", Some("acme")),
+                "crm-grpc",
+            ),
+            (call("/crm", Some("globex")), "both"),
+            (Request::message(Binding::Grpc, "", Some("globex")), "both"),
+            (Request::post("/crm/message:send", huge.clone()), "crm"),
+            (
+                Request::post(
+                    "/crm/message:send",
+                    huge.replacen('x', &"x".repeat(24 << 20), 1),
+                ),
+                "TOO_LARGE",
+            ),
+            (
+                Request::get("/elsewhere").header("x-route", "crm"),
+                "UNKNOWN_PATH",
+            ),
+        ])
+        .await;
 
-    let reply = gateway.send(&call("/crm", Some("acme")).host("public.example")).await;
+    let reply = gateway
+        .send(&call("/crm", Some("acme")).host("public.example"))
+        .await;
     assert_eq!(reply.received().header("host"), Some(by_name.as_str()));
-    assert_eq!(reply.received().header("x-forwarded-host"), Some("public.example"));
-    for (base, host) in [("/crm/acme", by_name.as_str()), ("/billing", "cards.internal")] {
+    assert_eq!(
+        reply.received().header("x-forwarded-host"),
+        Some("public.example")
+    );
+    for (base, host) in [
+        ("/crm/acme", by_name.as_str()),
+        ("/billing", "cards.internal"),
+    ] {
         let request = Request::get(&format!("{base}/.well-known/agent-card.json"));
-        let reply = gateway.send(&request.host("public.example").header("x-forwarded-proto", "https")).await;
+        let reply = gateway
+            .send(
+                &request
+                    .host("public.example")
+                    .header("x-forwarded-proto", "https"),
+            )
+            .await;
         assert_eq!(reply.received().header("host"), Some(host));
         assert_has(reply.text(), &["https://public.example/"]);
     }
@@ -81,26 +114,47 @@ deploy:
     };
     let (valid, forged) = (token::valid(claims.clone()), token::forged(claims.clone()));
     let crm = || call("/crm", Some("acme"));
-    for setting in ["", "claims_from: trusted_header", "jwt_metadata_key: failure"] {
+    for setting in [
+        "",
+        "claims_from: trusted_header",
+        "jwt_metadata_key: failure",
+    ] {
         let gateway = serve(&format!("{setting}{file}"), None).await;
-        gateway.expect([
-            (crm().bearer(&valid), "crm"),
-            (crm(), "UNAUTHENTICATED"),
-            (crm().bearer(&forged), "UNAUTHENTICATED"),
-            (crm().bearer(&token::expired(claims.clone())), "UNAUTHENTICATED"),
-            (crm().bearer("not-a-jwt"), "UNAUTHENTICATED"),
-            (crm().bearer(&with("aud", "other")), "UNAUTHENTICATED"),
-            (crm().bearer(&with("iss", "unknown")), "UNAUTHENTICATED"),
-            (crm().path(&format!("/crm?access_token={valid}")), "UNAUTHENTICATED"),
-            (crm().bearer(&valid).bearer(&forged), "AMBIGUOUS_REQUEST"),
-            (crm().bearer(&with("org", "globex")), "FORBIDDEN"),
-            (crm().bearer(&with("iss", "partner")), "FORBIDDEN"),
-            (call("/partner", None).bearer(&with("iss", "partner")), "partner"),
-            (call("/partner", None).bearer(&token::forged(json!({"iss": "partner"}))), "UNAUTHENTICATED"),
-            (call("/open", None).bearer("the-agents-own-token"), "open"),
-        ]).await;
+        gateway
+            .expect([
+                (crm().bearer(&valid), "crm"),
+                (crm(), "UNAUTHENTICATED"),
+                (crm().bearer(&forged), "UNAUTHENTICATED"),
+                (
+                    crm().bearer(&token::expired(claims.clone())),
+                    "UNAUTHENTICATED",
+                ),
+                (crm().bearer("not-a-jwt"), "UNAUTHENTICATED"),
+                (crm().bearer(&with("aud", "other")), "UNAUTHENTICATED"),
+                (crm().bearer(&with("iss", "unknown")), "UNAUTHENTICATED"),
+                (
+                    crm().path(&format!("/crm?access_token={valid}")),
+                    "UNAUTHENTICATED",
+                ),
+                (crm().bearer(&valid).bearer(&forged), "AMBIGUOUS_REQUEST"),
+                (crm().bearer(&with("org", "globex")), "FORBIDDEN"),
+                (crm().bearer(&with("iss", "partner")), "FORBIDDEN"),
+                (
+                    call("/partner", None).bearer(&with("iss", "partner")),
+                    "partner",
+                ),
+                (
+                    call("/partner", None).bearer(&token::forged(json!({"iss": "partner"}))),
+                    "UNAUTHENTICATED",
+                ),
+                (call("/open", None).bearer("the-agents-own-token"), "open"),
+            ])
+            .await;
         let reply = gateway.send(&crm().bearer(&valid)).await;
-        assert_eq!(reply.received().header("authorization"), Some(&*format!("Bearer {valid}")));
+        assert_eq!(
+            reply.received().header("authorization"),
+            Some(&*format!("Bearer {valid}"))
+        );
     }
 }
 
@@ -118,8 +172,13 @@ deploy:
 ";
     const PLENTY: usize = 6;
     let callers = [
-        ("/plain", None), ("/crm", Some("acme")), ("/crm", Some("globex")), ("/crm", Some("initech")),
-        ("/any", Some("acme")), ("/any", Some("café")), ("/any", Some("other")),
+        ("/plain", None),
+        ("/crm", Some("acme")),
+        ("/crm", Some("globex")),
+        ("/crm", Some("initech")),
+        ("/any", Some("acme")),
+        ("/any", Some("café")),
+        ("/any", Some("other")),
     ];
     #[rustfmt::skip]
     let rows = [
@@ -134,16 +193,24 @@ deploy:
         ],                                                                     [1, 4, 3, 1, 3, 2, 2]),
     ];
     for (limits, expected) in rows {
-        let lines: String = limits.iter().map(|limit| format!("    - {{per: day, {limit}}}\n")).collect();
+        let lines: String = limits
+            .iter()
+            .map(|limit| format!("    - {{per: day, {limit}}}\n"))
+            .collect();
         let gateway = serve(&format!("{agents}{lines}"), None).await;
         // Callers that are refused spend nothing of the tenant's quota.
-        gateway.expect([(call("/crm", Some("acme")), "UNAUTHENTICATED")]).await;
+        gateway
+            .expect([(call("/crm", Some("acme")), "UNAUTHENTICATED")])
+            .await;
         let mut passed = [0; 7];
         for _ in 0..PLENTY {
             for (count, (mount, tenant)) in passed.iter_mut().zip(callers) {
                 let request = call(mount, tenant).bearer(&token::valid(json!({"org": tenant})));
                 let reply = gateway.send(&request).await;
-                assert!(matches!(reply.refusal(), None | Some("RATE_LIMITED")), "{reply:?}");
+                assert!(
+                    matches!(reply.refusal(), None | Some("RATE_LIMITED")),
+                    "{reply:?}"
+                );
                 *count += usize::from(reply.status == 200);
             }
         }
@@ -153,26 +220,57 @@ deploy:
 
 #[tokio::test]
 async fn names_stay_text() {
-    let names = ["007", "1e3", "no", "null", "%REQ(x)%", "a: b # c", "{x}, [y]", "it's \"q\"", "a.b.*", "café", "0x1F", "-", "a\u{2028}b"];
+    let names = [
+        "007",
+        "1e3",
+        "no",
+        "null",
+        "%REQ(x)%",
+        "a: b # c",
+        "{x}, [y]",
+        "it's \"q\"",
+        "a.b.*",
+        "café",
+        "0x1F",
+        "-",
+        "a\u{2028}b",
+    ];
     let backends = Backends::start(["backend"], None).await;
     let agents = names.iter().enumerate();
-    let agents: Vec<_> = agents.map(|(index, name)| json!({"name": name, "path": format!("/{index}"), "tenants": [name]})).collect();
-    let clusters: serde_json::Value = names.into_iter().map(|name| (name, backends.address("backend").to_string())).collect();
-    let folder = Folder::with(json!({"agents": agents, "deploy": {
-        "clusters": clusters,
-        "issuers": {"issuer": "%a: [b", "jwks": "jwks.json", "audiences": names},
-        "rate_limits": {"requests": 1, "per": "day", "tenants": names},
-    }}).to_string());
+    let agents: Vec<_> = agents
+        .map(|(index, name)| json!({"name": name, "path": format!("/{index}"), "tenants": [name]}))
+        .collect();
+    let clusters: serde_json::Value = names
+        .into_iter()
+        .map(|name| (name, backends.address("backend").to_string()))
+        .collect();
+    let folder = Folder::with(
+        json!({"agents": agents, "deploy": {
+            "clusters": clusters,
+            "issuers": {"issuer": "%a: [b", "jwks": "jwks.json", "audiences": names},
+            "rate_limits": {"requests": 1, "per": "day", "tenants": names},
+        }})
+        .to_string(),
+    );
 
     // Envoy's own YAML reader has rules of its own for numbers and booleans.
     folder.write("envoy.yaml", folder.render());
-    Output::of(Command::new(envoy_binary()).args(["--mode", "validate", "-c"]).arg(folder.path("envoy.yaml"))).success();
+    Output::of(
+        Command::new(envoy_binary())
+            .args(["--mode", "validate", "-c"])
+            .arg(folder.path("envoy.yaml")),
+    )
+    .success();
 
     let envoy = folder.envoy().await;
     for (index, name) in names.into_iter().enumerate() {
         let request = call(&format!("/{index}"), Some(name));
         let outcomes = [envoy.send(&request).await, envoy.send(&request).await];
-        assert_eq!(outcomes.each_ref().map(Reply::outcome), ["backend", "RATE_LIMITED"], "{name}");
+        assert_eq!(
+            outcomes.each_ref().map(Reply::outcome),
+            ["backend", "RATE_LIMITED"],
+            "{name}"
+        );
     }
 }
 
@@ -182,8 +280,14 @@ async fn holds_the_module_unless_told_where_it_is() {
     let backends = start_backends(file, None).await;
     let folder = Folder::with(fill(file, &backends.addresses));
     let config = yaml(&folder.run("render envoy router.yaml").success());
-    let sockets = [&config["admin"], &config["static_resources"]["listeners"][0]];
-    assert_eq!(sockets.map(|it| it["address"]["socket_address"]["address"].clone()), ["127.0.0.1"; 2]);
+    let sockets = [
+        &config["admin"],
+        &config["static_resources"]["listeners"][0],
+    ];
+    assert_eq!(
+        sockets.map(|it| it["address"]["socket_address"]["address"].clone()),
+        ["127.0.0.1"; 2]
+    );
     let envoy = Envoy::start(config, 1).await;
     assert_eq!(envoy.send(&call("/a", None)).await.outcome(), "a");
 }

@@ -48,7 +48,9 @@ impl Folder {
     /// The command, with arguments as a shell would split them.
     pub fn command(&self, args: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_a2a-router"));
-        command.args(shlex::split(args).unwrap()).current_dir(&self.0);
+        command
+            .args(shlex::split(args).unwrap())
+            .current_dir(&self.0);
         command.env_remove("CLICOLOR_FORCE");
         command
     }
@@ -59,7 +61,10 @@ impl Folder {
 
     pub fn run_with_input(&self, args: &str, input: &str) -> Output {
         self.write("input", input);
-        Output::of(self.command(args).stdin(File::open(self.path("input")).unwrap()))
+        Output::of(
+            self.command(args)
+                .stdin(File::open(self.path("input")).unwrap()),
+        )
     }
 
     /// The Envoy config for `router.yaml`.
@@ -93,7 +98,12 @@ impl Output {
     /// The standard error of a command that had to fail, and print no result.
     #[track_caller]
     pub fn failure(self) -> String {
-        assert_eq!((self.code, self.stdout.as_str()), (1, ""), "{}", self.stderr);
+        assert_eq!(
+            (self.code, self.stdout.as_str()),
+            (1, ""),
+            "{}",
+            self.stderr
+        );
         self.stderr
     }
 
@@ -106,7 +116,9 @@ impl Output {
 /// Renders a router file and serves it. `@name@` becomes the address of a recording backend.
 pub async fn serve(router_file: &str, handler: Option<Handler>) -> Gateway {
     let backends = start_backends(router_file, handler).await;
-    let envoy = Folder::with(fill(router_file, &backends.addresses)).envoy().await;
+    let envoy = Folder::with(fill(router_file, &backends.addresses))
+        .envoy()
+        .await;
     Gateway { envoy, backends }
 }
 

@@ -14,8 +14,15 @@ fn authority(name: &str) -> CertifiedIssuer<'static, KeyPair> {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn an_https_backend_must_prove_its_name() {
-    let (folder, trusted, key) = (Folder::new(), authority("trusted"), KeyPair::generate().unwrap());
-    let certificate = CertificateParams::new(["localhost".into()]).unwrap().signed_by(&key, &trusted).unwrap();
+    let (folder, trusted, key) = (
+        Folder::new(),
+        authority("trusted"),
+        KeyPair::generate().unwrap(),
+    );
+    let certificate = CertificateParams::new(["localhost".into()])
+        .unwrap()
+        .signed_by(&key, &trusted)
+        .unwrap();
     folder.write("ca.pem", trusted.pem());
     folder.write("other-ca.pem", authority("other").pem());
     folder.write("tls.crt", certificate.pem());
@@ -27,10 +34,15 @@ async fn an_https_backend_must_prove_its_name() {
     });
     let backends = Backends::start(["backend"], Some(handler)).await;
     let backend = backends.address("backend");
-    folder.write("router.yaml", format!("
+    folder.write(
+        "router.yaml",
+        format!(
+            "
 agents: [{{name: a, path: /, grpc_cluster: a}}]
 deploy: {{tls: {{certificate: tls.crt, key: tls.key}}, clusters: {{a: '{backend}'}}}}
-"));
+"
+        ),
+    );
     let secure = folder.envoy().await;
     let port = secure.address.port();
 
@@ -56,16 +68,26 @@ deploy:
     let envoy = a2a_router_tests::Envoy::start(a2a_router_tests::yaml(&config), 1).await;
     let call = |mount| Request::message(Binding::JsonRpc, mount, None);
     let gateway = Gateway { envoy, backends };
-    gateway.expect([
-        (call("/good"), "backend"),
-        (Request::message(Binding::Grpc, "", None), "backend"),
-        (call("/locked").bearer(&token::valid(serde_json::json!({"org": "acme"}))), "backend"),
-        (call("/by-default"), "AGENT_UNAVAILABLE"),
-        (call("/other-ca"), "AGENT_UNAVAILABLE"),
-        (call("/other-name"), "AGENT_UNAVAILABLE"),
-    ]).await;
-    let card = gateway.send(&Request::get("/good/.well-known/agent-card.json")).await;
-    assert_has(card.text(), &[&format!("http://{}/good", gateway.envoy.address)]);
+    gateway
+        .expect([
+            (call("/good"), "backend"),
+            (Request::message(Binding::Grpc, "", None), "backend"),
+            (
+                call("/locked").bearer(&token::valid(serde_json::json!({"org": "acme"}))),
+                "backend",
+            ),
+            (call("/by-default"), "AGENT_UNAVAILABLE"),
+            (call("/other-ca"), "AGENT_UNAVAILABLE"),
+            (call("/other-name"), "AGENT_UNAVAILABLE"),
+        ])
+        .await;
+    let card = gateway
+        .send(&Request::get("/good/.well-known/agent-card.json"))
+        .await;
+    assert_has(
+        card.text(),
+        &[&format!("http://{}/good", gateway.envoy.address)],
+    );
 
     // Only Linux takes its trusted authorities from the environment.
     if cfg!(target_os = "linux") {
@@ -73,7 +95,10 @@ deploy:
             let mut command = folder.command(&format!("import https://localhost:{port}"));
             Output::of(command.env("SSL_CERT_FILE", folder.path(ca)))
         };
-        assert_has(&import("ca.pem").success(), &[&format!("https://localhost:{port}")]);
+        assert_has(
+            &import("ca.pem").success(),
+            &[&format!("https://localhost:{port}")],
+        );
         assert_has(&import("other-ca.pem").failure(), &["certificate"]);
     }
 }
