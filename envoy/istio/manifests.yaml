@@ -99,7 +99,8 @@ spec:
                     {"allow":{"claims":{"org":"$tenant"}},"cluster":"outbound|8080|eu|crm.agents.svc.cluster.local","hosts":["agents.example.com"],"name":"crm","path":"/crm","tenants":["acme","globex"]}
                   ],
                   "claims_from": "jwt_authn",
-                  "jwt_metadata_key": "a2a_router_payload"
+                  "jwt_metadata_key": "a2a_router_payload",
+                  "max_buffered_bytes": 16777216
                 }
             failure_policy: FAIL_RELOAD
             vm_config:
@@ -167,7 +168,7 @@ spec:
             string_match: {safe_regex: {regex: "(?i)agents\\.example\\.com(:[0-9]+)?"}}
           safe_regex:
             regex: /billing(/.*)?|/a2a(/.*)?|/crm(/.*)?|/lf\.a2a\.v1\.A2AService/.*|/a2a\.v1\.A2AService/.*
-        request_body_buffer_limit: 1572864
+        request_body_buffer_limit: 17825792
         route: {cluster: BlackHoleCluster, idle_timeout: 3600s, timeout: 0s}
         typed_per_filter_config:
           a2a-router.jwt:

@@ -31,14 +31,10 @@ pub fn wasm(config: &Json, code: Json) -> Json {
 /// Raises `max_buffered_bytes` unless the file sets it, and gives the buffer that Envoy then needs.
 pub fn raise_buffer(config: &mut Json, max_buffered_bytes: usize) -> u64 {
     if config.get("max_buffered_bytes").is_some() {
-        return buffer_bytes(max_buffered_bytes);
+        return max_buffered_bytes as u64 + HEADROOM_BYTES;
     }
     config["max_buffered_bytes"] = GENEROUS_BUFFER_BYTES.into();
     GENEROUS_BUFFER_BYTES + HEADROOM_BYTES
-}
-
-pub fn buffer_bytes(max_buffered_bytes: usize) -> u64 {
-    max_buffered_bytes as u64 + HEADROOM_BYTES
 }
 
 /// JSON in which an edit to one agent changes one line.

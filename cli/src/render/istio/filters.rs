@@ -22,6 +22,7 @@ const MARK: &str = "entered";
 pub struct Chain<'a> {
     /// Also the namespace of the mark in dynamic metadata.
     pub name: &'a str,
+    pub buffer_bytes: u64,
     /// Names and configs, in the order that requests meet them.
     filters: Vec<(String, Json)>,
 }
@@ -30,11 +31,12 @@ impl<'a> Chain<'a> {
     pub fn new(
         name: &'a str,
         file: &RouterFile,
-        config: &Json,
+        mut config: Json,
         code: Json,
         verifies: bool,
     ) -> Self {
         let mark = json!({"metadata": [{"metadata_namespace": name, "value": {MARK: true}}]});
+        let buffer_bytes = plugin::raise_buffer(&mut config, file.router.config.max_buffered_bytes);
         let has_limits = !file.deploy.rate_limits.is_empty();
         let filters = [
             ("jwt", verifies.then(|| authentication::filter(name, file))),
@@ -42,13 +44,17 @@ impl<'a> Chain<'a> {
                 "mark",
                 Some(typed("filters.http.set_metadata.v3.Config", mark)),
             ),
-            ("router", Some(plugin::wasm(config, code))),
+            ("router", Some(plugin::wasm(&config, code))),
             ("rate-limit", has_limits.then(|| rate_limits::filter(file))),
         ];
         let named =
             |(role, config): (&str, Option<Json>)| Some((format!("{name}.{role}"), config?));
         let filters = filters.into_iter().filter_map(named).collect();
-        Self { name, filters }
+        Self {
+            name,
+            buffer_bytes,
+            filters,
+        }
     }
 
     /// The configs go by discovery: only there does Istio download a module, and an edit to one

@@ -6,9 +6,6 @@ use super::is_dns_name;
 use crate::deploy::Jwks;
 use crate::router_file::RouterFile;
 
-/// Istio leaves a listener's buffer at Envoy's default.
-const LISTENER_BUFFER_BYTES: usize = 1 << 20;
-
 pub fn check(
     file: &RouterFile,
     request_authentication: bool,
@@ -18,13 +15,6 @@ pub fn check(
     check_hosts(file, problems);
     check_listeners(file, problems);
     check_issuers(file, request_authentication, problems, warnings);
-    if file.router.config.max_buffered_bytes >= LISTENER_BUFFER_BYTES {
-        warnings.add(
-            0,
-            "Istio 1.28 answers 413 once 1 MiB is held, whatever `max_buffered_bytes` says".into(),
-            "on that version, remove the key; later ones raise the limit for agents' URLs",
-        );
-    }
 }
 
 fn check_hosts(file: &RouterFile, problems: &Problems) {

@@ -64,7 +64,7 @@ pub fn run(args: &Args) -> Result<(), Failure> {
     }
     report::warn(&file.path, warnings.into_vec());
 
-    let manifests = manifests(args, &file, &services, &config, code);
+    let manifests = manifests(args, &file, &services, config, code);
     let documents: Vec<_> = manifests.iter().map(to_yaml).collect();
     report::print(
         "# Made by `a2a-router render istio`. Edit the router file, and render it again.\n",
@@ -76,7 +76,7 @@ fn manifests(
     args: &Args,
     file: &RouterFile,
     services: &Services,
-    config: &Json,
+    config: Json,
     code: Json,
 ) -> Vec<Json> {
     let gateway = &args.gateway;

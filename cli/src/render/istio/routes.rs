@@ -13,7 +13,6 @@ use serde_json::{Value as Json, json};
 
 use super::filters::Chain;
 use super::patch;
-use crate::render::plugin;
 use crate::router_file::RouterFile;
 
 /// Istio gives every gateway this cluster, which has no endpoint.
@@ -54,7 +53,7 @@ fn entry(file: &RouterFile, chain: &Chain, host: &str, paths: &[String]) -> Json
             "headers": [{"name": ":authority", "string_match": authority}],
         },
         "route": for_streams(file, json!({"cluster": NOWHERE})),
-        "request_body_buffer_limit": plugin::buffer_bytes(file.router.config.max_buffered_bytes),
+        "request_body_buffer_limit": chain.buffer_bytes,
         "typed_per_filter_config": chain.switches(),
     })
 }

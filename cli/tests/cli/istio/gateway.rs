@@ -127,6 +127,10 @@ impl Istio {
         let rules = self.listed("HTTPRoute", "rules");
         let mut routes: Vec<_> = rules.filter_map(header_route).collect();
         routes.insert(0, route(json!({"prefix": "/shop"}), SHOP));
+        routes.insert(
+            0,
+            route(json!({"path": "/shop/closed"}), "BlackHoleCluster"),
+        );
         let hosts = self.listed("HTTPRoute", "hostnames");
         let mut domains: Vec<_> = hosts
             .chain(self.listed("VirtualService", "hosts"))

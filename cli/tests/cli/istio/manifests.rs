@@ -3,21 +3,22 @@
 use a2a_router_tests::yaml;
 use serde_json::{Value as Json, json};
 
-use super::{IMAGE, Rendered, list, render};
+use super::{IMAGE, list, render};
+use crate::support::{Output, assert_has};
 
 const AGENT: &str = "name: a, path: /a, hosts: [agents.example.com]";
 const CLUSTER: &str = r#"cluster: "outbound|80||a.b.svc.cluster.local""#;
 const ISSUER: &str = "issuer: me, jwks: \"https://login.example.com/keys\"";
 
 /// Fills in the gateway and the module unless `flags` has them.
-fn render_with(router_file: &str, flags: &str) -> Rendered {
-    let mut arguments: Vec<_> = flags.split_whitespace().collect();
-    for default in [["--gateway", "ingress/public"], ["--module", IMAGE]] {
-        if !arguments.contains(&default[0]) {
-            arguments.extend(default);
+fn render_with(router_file: &str, flags: &str) -> Output {
+    let mut flags = flags.to_owned();
+    for (flag, default) in [("--gateway", "ingress/public"), ("--module", IMAGE)] {
+        if !flags.contains(flag) {
+            flags += &format!(" {flag} {default}");
         }
     }
-    render(router_file, &arguments)
+    render(router_file, &flags)
 }
 
 fn deploying(section: &str) -> String {
@@ -40,9 +41,9 @@ fn plugin(manifests: &[Json]) -> &Json {
 fn the_example_is_the_commands_output() {
     let router_file = include_str!("../../../../envoy/istio/router.yaml");
     let rendered = render_with(router_file, "--port 443");
-    assert_eq!(rendered.errors, "");
+    assert_eq!(rendered.stderr, "");
     assert!(
-        rendered.output == include_str!("../../../../envoy/istio/manifests.yaml"),
+        rendered.stdout == include_str!("../../../../envoy/istio/manifests.yaml"),
         "envoy/istio/manifests.yaml is stale: run the command at the top of envoy/istio/router.yaml"
     );
 }
@@ -301,28 +302,19 @@ deploy: {clusters: {a: "http://one.ingress.svc", b: "http://one"}}"#;
         (deploying(""), "--sha256 abc", "64 hex digits"),
     ];
     for (file, flags, expected) in rows {
-        let Rendered {
-            succeeded,
-            output,
-            errors,
-        } = render_with(&file, flags);
-        assert!(!succeeded && output.is_empty(), "accepted: {file} {flags}");
-        assert!(errors.contains(expected), "{file} {flags}\n{errors}");
+        let output = render_with(&file, flags);
+        assert!(
+            output.code != 0 && output.stdout.is_empty(),
+            "accepted: {file} {flags}"
+        );
+        assert_has(&output.stderr, &[expected]);
     }
 }
 
 #[test]
-fn what_depends_on_the_gateway_is_a_warning() {
-    let rows = [
-        ("max_buffered_bytes: 16777216", "Istio 1.28 answers 413"),
-        ("claims_from: trusted_header", "anyone can forge claims"),
-    ];
-    for (setting, expected) in rows {
-        let rendered = render_with(&format!("{setting}\n{}", deploying("")), "");
-        assert!(
-            rendered.succeeded && rendered.errors.contains(expected),
-            "{}",
-            rendered.errors
-        );
-    }
+fn trusting_the_header_is_a_warning() {
+    let file = format!("claims_from: trusted_header\n{}", deploying(""));
+    let output = render_with(&file, "");
+    assert_has(&output.stderr, &["anyone can forge claims"]);
+    assert_eq!(output.code, 0);
 }

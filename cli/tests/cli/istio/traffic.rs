@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use a2a_router_tests::Binding::{Grpc, JsonRpc, Rest};
-use a2a_router_tests::{Backends, Binding, Body, Http, Reply, Request, Response, raw, token};
+use a2a_router_tests::{Backends, Binding, Body, Http, Request, Response, raw, token};
 use serde_json::{Value as Json, json};
 
 use super::gateway::{DENIED_HEADER, Istio, SHOP, SHOP_HOST, State};
@@ -19,18 +19,15 @@ const CRM: &str = "outbound|8080|eu|crm.agents.svc.cluster.local";
 
 const EXAMPLE: &str = include_str!("../../../../envoy/istio/router.yaml");
 
-fn istio(router_file: &str, flags: &[&str]) -> Istio {
-    let arguments = [&["--gateway", "agents/public", "--module", IMAGE], flags].concat();
-    let manifests = render(router_file, &arguments).manifests();
+fn istio(router_file: &str, flags: &str) -> Istio {
+    let flags = format!("--gateway agents/public --module {IMAGE} {flags}");
+    let manifests = render(router_file, &flags).manifests();
     Istio::new(manifests, &[BILLING, RESEARCH, SUPPORT, SUPPORT_GRPC, CRM])
 }
 
 /// The example, with keys that Envoy need not fetch.
 fn example() -> String {
-    EXAMPLE.replace(
-        "https://issuer.example/jwks.json",
-        &token::jwks().to_string(),
-    )
+    EXAMPLE.replace("https://issuer.example/jwks.json", "jwks.json")
 }
 
 fn example_without_issuers() -> &'static str {
@@ -79,7 +76,7 @@ async fn the_example_routes_beside_other_traffic() {
     let key_server = Backends::start(["keys"], Some(keys)).await;
     let url = format!("http://{}/", key_server.address("keys"));
     let file = EXAMPLE.replace("https://issuer.example/jwks.json", &url);
-    let running = istio(&file, &[]).start().await;
+    let running = istio(&file, "").start().await;
     let gateway = &running.gateway;
 
     let (acme, research) = (
@@ -143,7 +140,7 @@ async fn without_the_module_only_the_agents_fail() {
     for (state, outcome) in states {
         let running = Istio {
             state,
-            ..istio(&example(), &[])
+            ..istio(&example(), "")
         }
         .start()
         .await;
@@ -163,9 +160,9 @@ async fn without_the_module_only_the_agents_fail() {
 async fn claims_come_from_a_request_authentication() {
     let strips_the_token = Istio {
         jwt_rule: Some(json!({"issuer": token::ISSUER})),
-        ..istio(example_without_issuers(), &[])
+        ..istio(example_without_issuers(), "")
     };
-    let rendered = istio(&example(), &["--request-authentication"]);
+    let rendered = istio(&example(), "--request-authentication");
     for (istio, is_forwarded) in [(strips_the_token, false), (rendered, true)] {
         let running = istio.start().await;
         let (gateway, valid) = (&running.gateway, token::valid(acme()));
@@ -190,7 +187,7 @@ async fn another_sites_issuer_grants_nothing() {
     const SHOP_ISSUER: &str = "https://login.shop.example.org";
     let istio = Istio {
         jwt_rule: Some(json!({"issuer": SHOP_ISSUER, "forwardOriginalToken": true})),
-        ..istio(&example(), &[])
+        ..istio(&example(), "")
     };
     let token = token::valid(json!({"iss": SHOP_ISSUER, "aud": "crm", "org": "acme"}));
     let running = istio.start().await;
@@ -216,7 +213,7 @@ agents:
 {}"#,
         fillers.collect::<String>()
     );
-    let running = istio(&file, &["--selector", "istio=ingressgateway"])
+    let running = istio(&file, "--selector istio=ingressgateway")
         .start()
         .await;
     let get = |path| Request::get(path).host(HOST);
@@ -251,7 +248,7 @@ agents:
 #[tokio::test]
 async fn envoys_failures_take_the_bindings_shape_for_agents_alone() {
     let limits = "  rate_limits: [{agents: [support], requests: 1, per: day}]\n";
-    let mut istio = istio(&(example() + limits), &[]);
+    let mut istio = istio(&(example() + limits), "");
     istio.clusters.retain(|cluster| *cluster != BILLING);
     let running = istio.start().await;
     let gateway = &running.gateway;
@@ -262,60 +259,35 @@ async fn envoys_failures_take_the_bindings_shape_for_agents_alone() {
 
     let call = message(Rest, "/a2a", Some("support"));
     assert_eq!(gateway.send(&call).await.outcome(), SUPPORT);
-    assert_eq!(gateway.send(&call).await.status, 429);
+    assert_eq!(gateway.send(&call).await.json()["error"]["code"], 429);
 
-    let posing = Request::get("/")
-        .host(SHOP_HOST)
-        .header("x-a2a-agent", "support");
-    gateway
-        .expect([(posing.header("x-a2a-tenant", "support"), SHOP)])
-        .await;
+    let posing = Request::get("/shop/closed")
+        .host(HOST)
+        .header("x-a2a-agent", "billing");
+    gateway.expect([(posing, "HTTP 503")]).await;
 }
 
 #[tokio::test]
-async fn a_large_body_meets_the_routers_limit_and_not_envoys() {
-    let tenant_after = |kibibytes: usize| {
-        let text = "x".repeat(kibibytes << 10);
+async fn a_large_body_meets_the_routers_limit_and_not_the_listeners() {
+    let tenant_after = |mebibytes: usize| {
+        let text = "x".repeat(mebibytes << 20);
         let params = json!({"message": {"parts": [{"text": text}]}, "tenant": "support"});
         Request::jsonrpc("/a2a", "SendMessage", params).host(HOST)
     };
-    let tenant_first =
-        Request::message_saying(JsonRpc, "/a2a", Some("support"), &"x".repeat(8 << 20));
-    let file = |setting| {
-        format!(
-            "{setting}agents: [{{name: a, hosts: [{HOST}], path: /a2a, tenants: [support], cluster: \"{SUPPORT}\"}}]"
-        )
-    };
+    let running = istio(&example(), "").start().await;
+    running.gateway.expect([(tenant_after(3), SUPPORT)]).await;
 
-    let running = istio(&file(""), &[]).start().await;
-    let rows = [
-        (tenant_after(500), SUPPORT),
-        (tenant_first.host(HOST), SUPPORT),
-    ];
-    running.gateway.expect(rows).await;
-    let request = tenant_after(900);
+    let request = tenant_after(17);
     let mut connection = running.gateway.envoy.connect(Http::V1).await;
     let (body, call) = connection.start_by_hand(&request).await;
-    body.send(request.whole_body().slice(..(512 << 10) + 1))
+    body.send(request.whole_body().slice(..(16 << 20) + 1))
         .await;
     assert_eq!(call.reply().await.unwrap().outcome(), "TOO_LARGE");
-
-    let running = istio(&file("max_buffered_bytes: 4194304\n"), &[])
-        .start()
-        .await;
-    let gateway = &running.gateway;
-    // A route cannot raise the limit on this Envoy, which is Istio 1.28's.
-    let is_oldest = gateway.envoy.admin("/server_info").await.contains("/1.36.");
-    let mut connection = gateway.envoy.connect(Http::V1).await;
-    let reply = connection.start(&tenant_after(3000)).await.reply().await;
-    // Envoy's 413 closes the connection, which a client that is still sending may see first.
-    let outcome = reply.as_ref().map_or("HTTP 413".into(), Reply::outcome);
-    assert_eq!(outcome, if is_oldest { "HTTP 413" } else { SUPPORT });
 }
 
 #[tokio::test]
 async fn expect_100_continue_is_left_to_the_backend() {
-    let running = istio(&example(), &[]).start().await;
+    let running = istio(&example(), "").start().await;
     for (mount, tenant, cluster) in [
         ("/billing", None, BILLING),
         ("/a2a", Some("support"), SUPPORT),
@@ -347,7 +319,7 @@ async fn a_stream_flows_until_it_is_idle() {
             Response::new(body.lock().unwrap().take().unwrap())
         })),
         // Past the 15 s at which Envoy cuts a route that does not say otherwise.
-        ..istio(&(example() + "  idle_timeout: 17s\n"), &[])
+        ..istio(&(example() + "  idle_timeout: 17s\n"), "")
     };
     let running = istio.start().await;
     let envoy = &running.gateway.envoy;
