@@ -24,8 +24,12 @@ async fn main() {
         match part.as_str() {
             "mixed" => mixed::run(size("SOAK_REQUESTS", 1_000_000)).await,
             "streams" => {
-                let (streams, uploads) = (size("SOAK_STREAMS", 1000), size("SOAK_UPLOADS", 100));
-                streams::run(streams, uploads, size("SOAK_UPLOAD_MIB", 32) << 20).await;
+                let sizes = streams::Sizes {
+                    streams: size("SOAK_STREAMS", 1000),
+                    uploads: size("SOAK_UPLOADS", 100),
+                    upload_bytes: size("SOAK_UPLOAD_MIB", 32) << 20,
+                };
+                streams::run(sizes).await;
             }
             "updates" => updates::run(size("SOAK_UPDATES", 100)).await,
             _ => panic!("there is no part {part:?}; choose from {PARTS:?}"),

@@ -14,44 +14,75 @@ use crate::client::check;
 use crate::mebibytes;
 use crate::traffic::{self, Case};
 
-/// Envoy buffers up to 1 MiB each way for a request. The router must add little to that.
-const ALLOWED_PER_UPLOAD: u64 = 4 << 20;
+/// What the router may add to Envoy's own buffers: it holds up to 512 KiB, and copies one chunk.
+const ALLOWED_PER_UPLOAD: u64 = 2 << 20;
 
-pub async fn run(streams: usize, uploads: usize, upload_bytes: usize) {
+/// An agent, and its tenant.
+const TARGETS: [(&str, &str); 2] = [("support", "support"), ("general", "")];
+
+const WANTS_EVENTS: &str = "x-test-events";
+
+#[derive(Clone, Copy)]
+pub struct Sizes {
+    pub streams: usize,
+    pub uploads: usize,
+    pub upload_bytes: usize,
+}
+
+/// Envoy's buffers make up most of the memory, so the same traffic also runs without the router.
+pub async fn run(sizes: Sizes) {
+    let (alone, routed) = (measure(sizes, false).await, measure(sizes, true).await);
+    let allowed = alone + ALLOWED_PER_UPLOAD * sizes.uploads as u64;
+    assert!(routed <= allowed, "uploads are being held");
+}
+
+/// Gives the memory that the uploads took at their peak.
+async fn measure(sizes: Sizes, has_router: bool) -> u64 {
     let (clock, handler) = event_source();
     let setup = Setup {
         handler: Some(handler),
         ..traffic::setup()
     };
-    let gateway = Arc::new(setup.start().await);
+    let gateway =
+        Arc::new(traffic::start_with(&setup, has_router.then(|| setup.router_filter())).await);
+    let case = |request: Request, number: usize| {
+        let (agent, tenant) = TARGETS[number / 6 % 2];
+        let mut case = Case::routed(request.host("help"), agent, tenant);
+        if !has_router {
+            case.request = (case.request.header("x-a2a-cluster", &case.outcome))
+                .header("x-a2a-tenant", tenant);
+        }
+        case
+    };
+    // Every binding and HTTP version, with a tenant and without.
+    let kind = |number: usize| (Binding::ALL[number % 3], TARGETS[number / 6 % 2].1);
     let idle = gateway.envoy.memory();
 
     let mut open = Vec::new();
-    for number in 0..streams {
-        open.push(OpenStream::start(&gateway, number).await);
+    for number in 0..sizes.streams {
+        let (binding, tenant) = kind(number);
+        let request = Operation::named("SubscribeToTask").request(binding, "/help", tenant);
+        let case = case(request.header(WANTS_EVENTS, "yes"), number);
+        open.push(OpenStream::start(&gateway, &case, number).await);
     }
     relay_event(&clock, &mut open).await;
     let with_streams = gateway.envoy.memory();
 
+    let text = "x".repeat(sizes.upload_bytes);
+    let cases = Vec::from_iter((0..12).map(|number| {
+        let (binding, tenant) = kind(number);
+        let tenant = Some(tenant).filter(|tenant| !tenant.is_empty());
+        let request = Request::message_saying(binding, "/help", tenant, &text);
+        // A first chunk past what the router holds in wait for a tenant.
+        Arc::new(case(request.in_chunks_of(640 << 10), number))
+    }));
     // Every upload has begun to reach its backend before any goes on.
-    let text = "x".repeat(upload_bytes);
-    let cases = Binding::ALL.map(|binding| {
-        let request = Request::message_saying(binding, "/help", Some("support"), &text);
-        Arc::new(Case::routed(
-            request.host("help").in_chunks_of(64 << 10),
-            "support",
-            "support",
-        ))
-    });
     let mut begun = Vec::new();
-    for number in 0..uploads {
-        begun.push(Upload::begin(&gateway, cases[number % 3].clone(), number).await);
+    for number in 0..sizes.uploads {
+        begun.push(Upload::begin(&gateway, cases[number % cases.len()].clone(), number).await);
     }
-    let mut running: JoinSet<_> = begun
-        .into_iter()
-        .map(|upload| upload.finish(gateway.clone()))
-        .collect();
-    let mut peak = with_streams;
+    let finishing = begun.into_iter().map(|it| it.finish(gateway.clone()));
+    let (mut running, mut peak) = (JoinSet::from_iter(finishing), with_streams);
     while !running.is_empty() {
         relay_event(&clock, &mut open).await;
         for _ in 0..20 {
@@ -71,24 +102,26 @@ pub async fn run(streams: usize, uploads: usize, upload_bytes: usize) {
     }
     gateway.envoy.assert_no_vm_failure();
     println!(
-        "{streams} streams got {events} events each; {uploads} uploads of {} MiB arrived intact",
-        upload_bytes >> 20
+        "{}: {} streams got {events} events each, and {} uploads arrived intact",
+        if has_router {
+            "with the router"
+        } else {
+            "Envoy alone"
+        },
+        sizes.streams,
+        sizes.uploads,
     );
-    let [idle_mib, streams_mib, peak_mib] = [idle, with_streams, peak].map(mebibytes);
-    println!(
-        "memory: {idle_mib} MiB idle, {streams_mib} MiB with the streams, {peak_mib} MiB at the peak of the uploads"
-    );
-    assert!(
-        peak - with_streams <= ALLOWED_PER_UPLOAD * uploads as u64,
-        "uploads are being held"
-    );
+    let [streams, uploads] =
+        [with_streams.saturating_sub(idle), peak - with_streams].map(mebibytes);
+    println!("  the streams took {streams} MiB, and the uploads {uploads} MiB at their peak");
+    peak - with_streams
 }
 
 /// Backends that give each subscriber an event at every tick of the clock, until it is dropped.
 fn event_source() -> (watch::Sender<usize>, Handler) {
     let (clock, ticks) = watch::channel(0);
     let handler = move |received: &Received| {
-        if received.header("x-a2a-operation") != Some("SubscribeToTask") {
+        if received.header(WANTS_EVENTS).is_none() {
             return received.answer();
         }
         let id = received.header("x-test-id").unwrap().parse().unwrap();
@@ -156,11 +189,7 @@ struct OpenStream {
 }
 
 impl OpenStream {
-    async fn start(gateway: &Gateway, number: usize) -> Self {
-        let (agent, tenant) = [("support", "support"), ("general", "")][number / 6 % 2];
-        let request =
-            Operation::named("SubscribeToTask").request(Binding::ALL[number % 3], "/help", tenant);
-        let case = Case::routed(request.host("help"), agent, tenant);
+    async fn start(gateway: &Gateway, case: &Case, number: usize) -> Self {
         let mut connection = connect(gateway, &case.request, number).await;
         let stream = connection
             .start(&case.request)
@@ -168,7 +197,7 @@ impl OpenStream {
             .stream()
             .await
             .unwrap();
-        check(gateway, &case, &stream.head);
+        check(gateway, case, &stream.head);
         Self {
             stream,
             is_grpc: case.request.is_grpc(),

@@ -1,8 +1,10 @@
 //! The router file under test, and requests whose right outcome is known.
 
 use a2a_router_tests::grpc::field;
-use a2a_router_tests::{Binding, Jwt, Operation, Request, Setup, gzip, sha256, token};
-use serde_json::json;
+use a2a_router_tests::{
+    Binding, Envoy, Gateway, Jwt, Operation, Request, Setup, gzip, sha256, token,
+};
+use serde_json::{Value, json};
 
 /// Tenants of the agent that takes any, each with a token and a message size of its own.
 const CUSTOMERS: usize = 200;
@@ -34,6 +36,25 @@ agents:
         workers: 2,
         ..Setup::new(&router)
     }
+}
+
+/// Starts Envoy with another filter in the router's place, or with none.
+pub async fn start_with(setup: &Setup, filter: Option<Value>) -> Gateway {
+    let backends = setup.start_backends().await;
+    let mut bootstrap = setup.bootstrap(&backends);
+    let chain = "/static_resources/listeners/0/filter_chains/0/filters/0/typed_config/http_filters";
+    let filters = bootstrap
+        .pointer_mut(chain)
+        .unwrap()
+        .as_array_mut()
+        .unwrap();
+    let place = filters
+        .iter()
+        .position(|it| *it == setup.router_filter())
+        .unwrap();
+    filters.splice(place..=place, filter);
+    let envoy = Envoy::start(bootstrap, setup.workers).await;
+    Gateway { envoy, backends }
 }
 
 impl Case {

@@ -5,8 +5,8 @@ use std::fs;
 use std::path::Path;
 use std::sync::Arc;
 
-use a2a_router_tests::{Binding, Envoy, Gateway, Request, Setup, eventually};
-use serde_json::{Value, json};
+use a2a_router_tests::{Binding, Gateway, Request, Setup, eventually};
+use serde_json::json;
 
 use crate::client::Load;
 use crate::mebibytes;
@@ -135,24 +135,12 @@ fn publish(file: &Path, setup: &Setup) {
 
 async fn start(file: &Path) -> Gateway {
     let setup = version(0);
-    let backends = setup.start_backends().await;
-    let mut bootstrap = setup.bootstrap(&backends);
-    let chain = "/static_resources/listeners/0/filter_chains/0/filters/0/typed_config/http_filters";
-    let filters = bootstrap
-        .pointer_mut(chain)
-        .and_then(Value::as_array_mut)
-        .unwrap();
-    let inline = setup.router_filter();
-    *filters
-        .iter_mut()
-        .find(|filter| **filter == inline)
-        .unwrap() = json!({
+    let discovered = json!({
         "name": FILTER,
         "config_discovery": {
             "config_source": {"path_config_source": {"path": file}},
-            "type_urls": [inline["typed_config"]["@type"]],
+            "type_urls": [setup.router_filter()["typed_config"]["@type"]],
         },
     });
-    let envoy = Envoy::start(bootstrap, setup.workers).await;
-    Gateway { envoy, backends }
+    traffic::start_with(&setup, Some(discovered)).await
 }

@@ -14,7 +14,7 @@ agents:
   - {name: joined, path: /joined, cluster: shared, tenants: [acme], upstream: {rest_path: '/org-{tenant}/a2a'}}";
 
 #[tokio::test]
-async fn what_would_is_refused() {
+async fn a_path_that_a_backend_could_misread_is_refused() {
     const REFUSED: &str = "AMBIGUOUS_REQUEST";
     #[rustfmt::skip]
     let table = [
@@ -50,4 +50,22 @@ async fn what_would_is_refused() {
         .await
         .expect_with(destination, rows)
         .await;
+}
+
+/// The Python server puts the tenant in front of its `path_prefix`, and decodes before it routes.
+#[tokio::test]
+async fn a_neighbour_with_the_same_start() {
+    let router = "
+agents:
+  - {name: root, path: /root, cluster: shared, tenants: any}
+  - {name: prefixed, path: /prefixed, cluster: shared, tenants: [acme], upstream: {rest_path: '/{tenant}/x'}}";
+    let rows = [
+        ("/prefixed/acme/tasks/t1", "shared /acme/x/tasks/t1"),
+        ("/root/acme/tasks/t1", "shared /acme/tasks/t1"),
+        ("/root/acme%2Fx/tasks/t1", "AMBIGUOUS_REQUEST"),
+        ("/root/x/tasks/t1", "AMBIGUOUS_REQUEST"),
+    ];
+    let gateway = Setup::new(router).start().await;
+    let rows = rows.map(|(path, expected)| (Request::get(path), expected));
+    gateway.expect_with(destination, rows).await;
 }
