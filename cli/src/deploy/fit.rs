@@ -3,8 +3,9 @@
 use std::collections::{HashMap, HashSet};
 
 use a2a_router::config::{Agent, ClaimValue, ClaimsFrom, Config, Problem, Problems, Rule, Tenants};
+use serde_json::json;
 
-use super::{Deploy, ISTIO_CLUSTER_PREFIX};
+use super::{Cluster, Deploy, ISTIO_CLUSTER_PREFIX};
 
 impl Deploy {
     /// Finds what is wrong on any host. A file that lists clusters is meant for Envoy.
@@ -39,12 +40,7 @@ impl Deploy {
         if !self.clusters.is_empty() {
             self.check_verification(config, &problems);
         }
-        let used: HashSet<_> = config.agents.iter().flat_map(Agent::clusters).collect();
-        for (name, cluster) in self
-            .clusters
-            .iter()
-            .filter(|(name, _)| !used.contains(name.as_str()))
-        {
+        for (name, cluster) in self.unused_clusters(config) {
             let fix = "remove it, or name it in an agent's `cluster` or `grpc_cluster`";
             problems.add(
                 cluster.line,
@@ -79,19 +75,31 @@ impl Deploy {
     }
 
     fn require_clusters(&self, config: &Config, is_for_envoy: bool, problems: &Problems) {
+        let unused = self
+            .unused_clusters(config)
+            .next()
+            .map_or(String::new(), |(name, _)| {
+                format!(", or use {name:?}, which has one")
+            });
         let mut seen = HashSet::new();
         for agent in &config.agents {
             for name in agent.clusters() {
                 let needs_url = is_for_envoy || !name.starts_with(ISTIO_CLUSTER_PREFIX);
                 if needs_url && !self.clusters.contains_key(name) && seen.insert(name) {
-                    problems.add(
-                        agent.line,
-                        format!("agent {:?}: the cluster {name:?} has no URL", agent.name),
-                        &format!("add it, as in `deploy: {{clusters: {{{name:?}: \"http://127.0.0.1:9001\"}}}}`"),
-                    );
+                    let message =
+                        format!("agent {:?}: the cluster {name:?} has no URL", agent.name);
+                    let example = format!("{}: http://127.0.0.1:9001", json!(name));
+                    let fix = format!("add it under `deploy.clusters`, as in `{example}`{unused}");
+                    problems.add(agent.line, message, &fix);
                 }
             }
         }
+    }
+
+    fn unused_clusters(&self, config: &Config) -> impl Iterator<Item = (&String, &Cluster)> {
+        let used: HashSet<_> = config.agents.iter().flat_map(Agent::clusters).collect();
+        let clusters = self.clusters.iter();
+        clusters.filter(move |(name, _)| !used.contains(name.as_str()))
     }
 
     fn check_verification(&self, config: &Config, problems: &Problems) {

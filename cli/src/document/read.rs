@@ -12,6 +12,11 @@ const MAX_ALIASED_BYTES: usize = 256 << 20;
 
 const MERGE_KEY: &str = "<<";
 
+const COMMENT_FIX: &str = "start comments with #, not //";
+const NO_BREAK_SPACE: char = '\u{a0}';
+const NO_BREAK_FIX: &str =
+    "replace the no-break spaces, which come with pasted text, by plain ones";
+
 pub fn parse(text: &str) -> Result<Node, Problem> {
     let text = text.trim_start_matches('\u{feff}');
     if text.contains('\0') {
@@ -57,7 +62,11 @@ struct Reader<'a> {
 impl<'a> Reader<'a> {
     fn next(&mut self) -> Result<(Event<'a>, u32), Problem> {
         match self.parser.next() {
-            Some(Ok((event, span))) => Ok((event, span.start.line() as u32)),
+            Some(Ok((event, span))) => {
+                let line = span.start.line() as u32;
+                reject_pasted(&event, line)?;
+                Ok((event, line))
+            }
             Some(Err(error)) => Err(self.syntax_problem(&error)),
             None => Err(problem(0, "the file ends too soon", "complete it")),
         }
@@ -173,16 +182,55 @@ impl<'a> Reader<'a> {
     fn syntax_problem(&self, error: &ScanError) -> Problem {
         let (line, column) = (error.marker().line(), error.marker().col());
         let source = self.text.lines().nth(line.saturating_sub(1)).unwrap_or("");
+        // The parser often stumbles a little after the cause.
+        let nearby = self.text.lines().take(line).skip(line.saturating_sub(4));
+        let nearby: Vec<_> = nearby.map(str::trim_ascii_start).collect();
         let fix = if source.trim_start_matches(' ').starts_with('\t') {
             "indent with spaces, not tabs"
         } else if source.chars().nth(column) == Some('*') {
             "define the anchor first, or quote the value, as in \"*.example.com\""
+        } else if self.text.contains("```") {
+            "remove the ``` lines around the file"
+        } else if nearby.iter().any(|line| line.contains(NO_BREAK_SPACE)) {
+            NO_BREAK_FIX
+        } else if nearby.iter().any(|line| line.starts_with("//")) {
+            COMMENT_FIX
         } else {
-            "check the indentation, quotes and brackets on and just above this line"
+            "check the indentation, quotes, brackets and the space after `:`, on and just above this line"
         };
         let message = format!("not valid YAML or JSON: {}", error.info());
         problem(line as u32, &message, fix)
     }
+}
+
+/// YAML takes these for part of a name, which would then never match.
+fn reject_pasted(event: &Event, line: u32) -> Result<(), Problem> {
+    let Event::Scalar {
+        value,
+        style: ScalarStyle::Plain { .. },
+        ..
+    } = event
+    else {
+        return Ok(());
+    };
+    if value.contains(NO_BREAK_SPACE) {
+        return Err(problem(
+            line,
+            "this line has a no-break space",
+            NO_BREAK_FIX,
+        ));
+    }
+    if value.starts_with("// ") {
+        return Err(problem(line, "this line is not a comment", COMMENT_FIX));
+    }
+    if value.starts_with(['“', '‘']) {
+        return Err(problem(
+            line,
+            "this line has curly quotes",
+            "use straight ones: \" or '",
+        ));
+    }
+    Ok(())
 }
 
 fn merge(node: Node, line: u32, merged: &mut Vec<Vec<Entry>>) -> Result<(), Problem> {

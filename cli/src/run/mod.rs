@@ -7,6 +7,7 @@ mod xds;
 use std::fs;
 use std::net::{SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use process::Envoy;
 use xds::{Snapshot, Xds};
@@ -57,7 +58,7 @@ pub fn run(args: &Args) -> Result<(), Failure> {
 }
 
 fn serve(args: &Args, stop: &process::StopFlag) -> Result<(), Failure> {
-    let first_text = fs::read(&args.file).ok();
+    let first_text = content(&args.file);
     let file = load(args)?;
     let deploy = &file.deploy;
     for address in [Some(deploy.listen()), deploy.admin, deploy.metrics]
@@ -89,24 +90,28 @@ fn serve(args: &Args, stop: &process::StopFlag) -> Result<(), Failure> {
             continue;
         }
         let edited = load(args);
-        if sources(&args.file, &serving.file) != seen {
+        let loaded = sources(&args.file, edited.as_ref().unwrap_or(&serving.file));
+        if loaded[0] != now[0] {
             continue;
         }
         match edited.and_then(|file| switch(&serving, file, &mut xds, &mut envoy)) {
             Ok(next) => {
-                serving = next;
+                (serving, handled) = (next, loaded);
                 banner::print(&serving.file, &envoy)?;
                 report::to_stderr(&format!("Applied the edit to {}.\n", args.file.display()));
             }
             Err(failure) => {
-                xds.apply(&serving.snapshot, &mut envoy)?;
+                handled = now;
+                // Envoy may have taken some of the edit's files.
+                let restored = xds.apply(&serving.snapshot, &mut envoy);
+                envoy.pause(Duration::ZERO)?;
                 failure.show();
-                report::to_stderr(
-                    "The edit was not applied. The last good config is still serving.\n",
-                );
+                report::to_stderr(match restored {
+                    Ok(()) => "The edit was not applied. The last good config is still serving.\n",
+                    Err(_) => "The edit could not be undone, so part of it may be serving.\n",
+                });
             }
         }
-        handled = now;
     }
 }
 
@@ -145,11 +150,12 @@ fn switch(
 /// The content of the router file, and then of the files that it takes in.
 fn sources(path: &Path, file: &RouterFile) -> Vec<Option<Vec<u8>>> {
     let key_sets = file.deploy.key_set_files().map(PathBuf::as_path);
-    [path]
-        .into_iter()
-        .chain(key_sets)
-        .map(|path| fs::read(path).ok())
-        .collect()
+    [path].into_iter().chain(key_sets).map(content).collect()
+}
+
+/// Reading a pipe would take away what it holds.
+fn content(path: &Path) -> Option<Vec<u8>> {
+    path.is_file().then(|| fs::read(path).ok())?
 }
 
 fn ensure_free(address: SocketAddr) -> Result<(), Failure> {

@@ -158,7 +158,7 @@ fn names_the_cause_of_an_unreadable_file() {
         .collect();
     let deep = format!("agents: {}{}", "[".repeat(100), "]".repeat(100));
     #[rustfmt::skip]
-    let rows: [(&[u8], &str); 12] = [
+    let rows: [(&[u8], &str); 16] = [
         (b"",                                    "router.yaml: the file is empty"),
         (b"# only a comment\n",                  "router.yaml: the file is empty"),
         (b"agents:\n\t- name: a\n",              "indent with spaces"),
@@ -168,6 +168,10 @@ fn names_the_cause_of_an_unreadable_file() {
         (b"agents: []\nagents: []\n",            "router.yaml:2: the file has the key \"agents\" twice"),
         (b"agents:\n- name: !Ref a\n",           "router.yaml:2: the YAML tag"),
         (b"agents: &a [*a]\n",                   "an alias refers to itself"),
+        (b"```yaml\nagents: []\n```\n",          "remove the ``` lines"),
+        (b"{\n// note\n\"agents\": []\n}\n",     "start comments with #"),
+        ("agents:\u{a0}[]\n".as_bytes(),         "router.yaml:1: this line has a no-break space"),
+        ("agents: [{name: “a”}]".as_bytes(),     "router.yaml:1: this line has curly quotes"),
         (&utf16,                                 "save it as UTF-8"),
         (deep.as_bytes(),                        "nested more than 64 deep"),
         (bomb.as_bytes(),                        "aliases expand to over"),
@@ -192,7 +196,7 @@ fn finds_errors_in_deploy() {
         ("{listen: 80, admin: 80}",                                "uses 127.0.0.1:80 twice"),
         ("{idle_timeout: soon}",                                   "such as 90s"),
         ("{tls: {certificate: a.crt}}",                            "has no `key`"),
-        ("{clusters: {b: 'http://b'}}",                            "the cluster \"a\" has no URL"),
+        ("{clusters: {b: 'http://b'}}",                            "or use \"b\", which has one"),
         ("{clusters: {a: 'ftp://a'}}",                             "start it with http://"),
         ("{clusters: {a: 'http://user:secret@a'}}",                "remove the user name and password"),
         ("{clusters: {a: ['https://a', 'https://b']}}",            "TLS verifies one name"),

@@ -157,6 +157,9 @@ async fn edits_drop_no_request_and_no_stream() {
     let senders = Arc::new(Mutex::new(Vec::new()));
     let kept = Arc::clone(&senders);
     let handler = Arc::new(move |request: &Received| {
+        if request.path == "/jwks.json" {
+            return Response::new(Body::whole(token::jwks().to_string(), None));
+        }
         if !request.path.ends_with(":subscribe") {
             return request.answer();
         }
@@ -206,6 +209,7 @@ deploy:
 
     let added = "- {name: added, path: /added, allow: {claims: {org: acme}}}";
     let issuer = "issuers: {issuer: 'https://issuer.example', jwks: jwks.json}";
+    let remote = issuer.replace("jwks.json", "'http://@new@/jwks.json'");
     let limited = format!("{issuer}\n  rate_limits: {{requests: 1, per: day, agents: added}}");
     let probe = call("/added", None).bearer(&token::valid(json!({"org": "acme"})));
     let mut other_keys = token::jwks();
@@ -222,6 +226,7 @@ deploy:
         ("router.yaml", file("old", "", "") + "cluster_header: x-other",        KEPT,    vec!["new"]),
         ("router.yaml", file("new", added, &limited),                           APPLIED, vec!["new", "RATE_LIMITED"]),
         ("jwks.json",   other_keys.to_string(),                                 APPLIED, vec!["UNAUTHENTICATED"]),
+        ("router.yaml", file("new", added, &remote),                            APPLIED, vec!["new"]),
         ("router.yaml", file("new", "", ""),                                    APPLIED, vec!["UNKNOWN_PATH"]),
     ];
     for (name, content, verdict, outcomes) in edits {
@@ -238,6 +243,8 @@ deploy:
         &running.folder.read("err"),
         &["router.yaml:4: agent \"x\": the cluster \"x\" has no URL"],
     );
+
+    assert_eq!(running.folder.read("err").matches(APPLIED).count(), 5);
 
     // This one changes the listener itself.
     running
