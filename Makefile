@@ -11,7 +11,7 @@ BUILT_MODULE := $(CARGO_TARGET_DIR)/$(WASM_TARGET)/module/a2a_router.wasm
 # The command embeds this module, instead of building another.
 export A2A_ROUTER_MODULE := $(abspath $(MODULE))
 
-.PHONY: help build module tools demo run test test-e2e test-oldest-envoy test-compose lint format clean
+.PHONY: help build module tools test-tools demo run test test-e2e test-oldest-envoy test-compose lint format clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -37,8 +37,10 @@ test-install: dist tools ## Try the archive and `cargo install --git` outside th
 
 tools: ## Fetch Envoy and the official Python SDK
 	@scripts/tool python >/dev/null
-	@scripts/tool sdk-0.3 >/dev/null
 	@scripts/tool envoy >/dev/null
+
+test-tools: tools
+	@scripts/tool sdk-0.3 >/dev/null
 
 demo: module tools ## Route real requests to the demo's agents, and check who answers
 	@.tools/venv/bin/python envoy/demo/demo.py check "$$(scripts/tool envoy)"
@@ -46,10 +48,10 @@ demo: module tools ## Route real requests to the demo's agents, and check who an
 run: module tools ## Leave the demo running, and print curl commands to try; PORT=n moves it
 	@exec .tools/venv/bin/python envoy/demo/demo.py run "$$(scripts/tool envoy)"
 
-test: module tools ## Run the unit tests, and the end-to-end tests in a real Envoy
+test: module test-tools ## Run the unit tests, and the end-to-end tests in a real Envoy
 	cargo test --locked --workspace
 
-test-e2e: module tools ## Run the end-to-end tests alone; ONLY=name picks some
+test-e2e: module test-tools ## Run the end-to-end tests alone; ONLY=name picks some
 	cargo test --locked --workspace --test e2e -- $(ONLY)
 
 test-oldest-envoy: ## Run the end-to-end tests on the oldest supported Envoy
