@@ -29,7 +29,9 @@ pub async fn run(requests: usize) {
     }
     load.finish().await;
     gateway.envoy.assert_no_vm_failure();
-    let growth = memory[WARM_UP..].iter().max().unwrap() - memory[WARM_UP];
+    // From the lowest point so far, since resident memory also falls, which would hide a leak.
+    let rise = |tenth: usize| memory[tenth] - memory[WARM_UP..=tenth].iter().min().unwrap();
+    let growth = (WARM_UP..memory.len()).map(rise).max().unwrap();
     println!("memory grew by {} MiB after warm-up", mebibytes(growth));
     assert!(growth < ALLOWED_GROWTH, "memory is not flat");
 }
