@@ -51,7 +51,7 @@ fn views() -> [CardView; 2] {
         origin: "https://agents.example".into(),
         path: "/crm".into(),
         base_path: "/agent".into(),
-        tenant: CardTenant::Backends,
+        tenant: CardTenant::Backends(Binding::ALL.into()),
         interfaces: Binding::ALL.into_iter().flat_map(versions).collect(),
         needs: Vec::new(),
         key_place: KeyPlace::Header,

@@ -15,6 +15,9 @@ pub const PATH: &str = "/.well-known/agent-catalog.json";
 const DEFAULT_PAGE_SIZE: usize = 100;
 const MAX_PAGE_SIZE: usize = 1000;
 
+/// A page ends early once this many candidates were tried, however few of them the caller may call.
+const MAX_TRIED: usize = 5 * MAX_PAGE_SIZE;
+
 /// The tenants of one agent that are worth asking about for a caller.
 enum Candidates<'a> {
     /// One entry with no tenant.
@@ -52,14 +55,12 @@ pub fn page(
     'page: for (roster, id) in agents {
         let candidates = Candidates::of(router, id, caller);
         for index in start.saturating_sub(passed)..candidates.len() {
-            let Some(entry) = candidates.entry(index, router, roster, id, origin, caller) else {
-                continue;
-            };
-            if entries.len() == size {
+            let entry = candidates.entry(index, router, roster, id, origin, caller);
+            if (entry.is_some() && entries.len() == size) || passed + index - start == MAX_TRIED {
                 next_page = format!(r#","nextPageToken":"{}""#, passed + index);
                 break 'page;
             }
-            entries.push(entry);
+            entries.extend(entry);
         }
         passed += candidates.len();
     }

@@ -91,8 +91,8 @@ fn public_form(view: &CardView, declared: &Interface) -> Option<Interface> {
 
     let mut url = format!("{}{}", view.origin, view.path);
     let tenant = match (&view.tenant, version, binding) {
-        (CardTenant::Backends, ..) => &declared.tenant,
-        (CardTenant::None, ..) => "",
+        (CardTenant::Backends(open), ..) if open.contains(&binding) => &declared.tenant,
+        (CardTenant::Backends(_), ..) => "",
         (CardTenant::Is(tenant), Version::V1_0, _) => tenant,
         // 0.3 has no tenant field, so the URL carries it, and a gRPC address has no room.
         (CardTenant::Is(_), Version::V0_3, Binding::Grpc) => return None,

@@ -48,9 +48,8 @@ pub struct CardView {
 /// The tenant that a card's interfaces declare.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum CardTenant {
-    /// Whatever the backend declares: an open mount does not look at tenants.
-    Backends,
-    None,
+    /// Whatever the backend declares on these bindings, whose mounts are open, and none on others.
+    Backends(Vec<Binding>),
     Is(String),
 }
 

@@ -9,9 +9,9 @@ use crate::cards::{self, CardError, CardTenant, CardView};
 use crate::credentials::Kinds;
 use crate::headers::Headers;
 use crate::limits::CARD_BYTES;
-use crate::protocol::{Binding, Version, is_authority};
+use crate::protocol::{Binding, RestCall, Version, is_authority};
 use crate::refusal::{Reason, Refusal, Reply};
-use crate::routing::AgentId;
+use crate::routing::{AgentId, Place};
 
 /// The call that gets a card from its backend.
 pub struct CardFetch<'a> {
@@ -243,14 +243,18 @@ impl Exchange {
     }
 
     fn card_view(&self) -> Result<CardView, Refusal> {
-        let (Some(id), Some(mount)) = (self.agent, &self.mount) else {
+        let Some(id) = self.agent else {
             return Err(CardError::NoInterface.into());
         };
         let agent = self.router.agent(id);
         let tenant = match self.tenant() {
             Some(tenant) => CardTenant::Is(tenant.into()),
-            None if mount.roster.inspected => CardTenant::None,
-            None => CardTenant::Backends,
+            None => CardTenant::Backends(
+                Binding::ALL
+                    .into_iter()
+                    .filter(|binding| self.is_open(id, *binding))
+                    .collect(),
+            ),
         };
         let all = Binding::ALL
             .into_iter()
@@ -270,16 +274,38 @@ impl Exchange {
         })
     }
 
+    fn is_open(&self, id: AgentId, binding: Binding) -> bool {
+        let authority = self.origin.authority();
+        let mount = match (
+            binding,
+            self.router.locate(authority, &self.router.agent(id).path),
+        ) {
+            (Binding::Grpc, _) => self.router.grpc_mount(authority),
+            (_, Some(Place::Mount(mount))) => Some(mount),
+            _ => None,
+        };
+        mount.is_some_and(|mount| !mount.roster.inspected)
+    }
+
     /// Whether a call to this agent and tenant on such an interface would reach it.
     fn accepts(&self, id: AgentId, binding: Binding, version: Version) -> bool {
         let agent = self.router.agent(id);
         let loses_tenant = version == Version::V0_3 && self.tenant.is_some();
+        let backend = self.router.backend(id);
+        if binding == Binding::Rest
+            && backend
+                .rest_path(
+                    agent,
+                    &RestCall::send_message(version),
+                    self.tenant(),
+                    version,
+                )
+                .is_err()
+        {
+            return false;
+        }
         if binding != Binding::Grpc {
-            return !(loses_tenant
-                && self
-                    .router
-                    .backend(id)
-                    .needs_tenant_in_message(agent, binding));
+            return !(loses_tenant && backend.needs_tenant_in_message(agent, binding));
         }
         // The host's gRPC mount may belong to other agents, such as those that name the host exactly.
         let mount = self.router.grpc_mount(self.origin.authority());

@@ -44,16 +44,16 @@ impl Endpoint {
             return Ok(card);
         }
         let prefix = rest.strip_suffix('/').unwrap_or(rest);
+        if method == "POST" && prefix.is_empty() {
+            return Ok(Self::JsonRpc { tenant: None });
+        }
         if !mount.roster.inspected {
-            return Ok(match (method, prefix) {
-                ("POST", "") => Self::JsonRpc { tenant: None },
-                _ => RestCall::operation_without_tenant(method, rest)
-                    .map_or(Self::Other, Self::OpenRest),
-            });
+            return Ok(RestCall::operation_without_tenant(method, rest)
+                .map_or(Self::Other, Self::OpenRest));
         }
         match RestCall::parse(method, rest, declared)? {
             Some(call) => Ok(Self::Rest(call)),
-            None if method == "POST" => Ok(Self::JsonRpc { tenant: tenant_in_path(prefix)? }),
+            None if method == "POST" && !RestCall::has_reading(method, rest) => Ok(Self::JsonRpc { tenant: tenant_in_path(prefix)? }),
             None => Err(Reason::UnknownPath.because(
                 "no A2A operation has this method and path; POST JSON-RPC to the base URL, or use a path such as /message:send under it",
             )),

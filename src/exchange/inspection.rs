@@ -323,14 +323,14 @@ impl Exchange {
         host: &dyn Host,
     ) -> Result<Action, Refusal> {
         let must_wait = !inspection.is_finished && inspection.reader.is_complete();
-        if must_wait && !inspection.is_released && !is_over_limit {
-            return Ok(inspection.hold(chunk));
-        }
         if must_wait {
             let completed_at = *inspection.completed_at.get_or_insert(inspection.received);
             if inspection.received - completed_at > self.router.config.max_buffered_bytes as u64 {
                 return Err(self.too_large("the end of the request, after its message,"));
             }
+        }
+        if must_wait && !inspection.is_released && !is_over_limit {
+            return Ok(inspection.hold(chunk));
         }
         let waits =
             must_wait && self.gets_a_last_chunk(inspection, host) && inspection.kept.try_add(chunk);

@@ -57,8 +57,10 @@ pub(super) fn declared_version(headers: Headers) -> Version {
 /// Where the version decides what `/v1` means, it must be stated plainly, and once.
 pub(super) fn check_version_is_plain(headers: Headers, query: &str) -> Result<(), Refusal> {
     let in_header = headers.first("a2a-version").unwrap_or_default();
-    let is_plain = matches!(in_header, [] | b"0.3" | b"0.3.0" | b"1.0" | b"1.0.0")
-        && headers.all("a2a-version").count() <= 1;
+    let is_plain = matches!(
+        in_header,
+        [] | b"0.3" | b"1.0" | [b'0', b'.', b'3', b'.', ..] | [b'1', b'.', b'0', b'.', ..]
+    ) && headers.all("a2a-version").count() <= 1;
     let differs_in_query = query_pairs(query)
         .any(|(name, value)| name.eq_ignore_ascii_case(b"a2a-version") && value != in_header);
     if !is_plain || differs_in_query {

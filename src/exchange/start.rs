@@ -55,7 +55,11 @@ impl Exchange {
         };
 
         let router = Rc::clone(&self.router);
-        if router.config.catalog && path == catalog::PATH && is_read(method) {
+        if router.config.catalog
+            && path == catalog::PATH
+            && is_read(method)
+            && router.mounts_on(authority).next().is_some()
+        {
             return self.answer_catalog(&target, host);
         }
         let Some(place) = router.locate(authority, path) else {
@@ -171,6 +175,13 @@ impl Exchange {
         let is_card = path
             .as_ref()
             .is_some_and(|path| may_be_card(agent, target.method, path));
+        // The backend's own JSON-RPC path is open to clients too, and so are its extended cards.
+        if target.method == "POST"
+            && matches!(endpoint, Endpoint::Other)
+            && path.as_ref() == Some(&agent.upstream.jsonrpc_path)
+        {
+            self.binding = Binding::JsonRpc;
+        }
         self.upstream_path = path.map(|path| path + target.search);
         if is_card {
             return self.fetch_card(target.headers.first("if-none-match"), host);
@@ -197,23 +208,20 @@ impl Exchange {
         host: &dyn Host,
     ) -> Result<Action, Refusal> {
         self.call = Call::Card;
+        if mount.roster.inspected {
+            self.learn_tenant(
+                screen::tenant_in_query(target.query())?.as_deref(),
+                TenantSource::Query,
+            )?;
+        }
         self.is_picked_by_credential =
             named.is_none() && mount.roster.picks_by_credential(self.tenant());
         let id = self
             .router
             .select_card(&mount.roster, named, self.ask(host))?;
         self.agent = Some(id);
-        // Of the query only the version goes on: a `tenant` there was not the one that was judged.
-        let version = target
-            .query()
-            .split('&')
-            .find(|pair| pair.starts_with("A2A-Version=") && !pair.contains(';'));
-        let card_path = &self.router.agent(id).upstream.card_path;
-        self.upstream_path = Some(match version.filter(|_| mount.roster.inspected) {
-            Some(version) => format!("{card_path}?{version}"),
-            None if mount.roster.inspected => card_path.clone(),
-            None => [card_path, target.search].concat(),
-        });
+        self.upstream_path =
+            Some([&self.router.agent(id).upstream.card_path, target.search].concat());
         self.fetch_card(target.headers.first("if-none-match"), host)
     }
 

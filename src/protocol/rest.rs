@@ -29,7 +29,10 @@ const ROUTES: [Route; 13] = [
 
 /// Other spellings that the Rust SDK serves. The router takes none, but must not produce one.
 #[rustfmt::skip]
-const ALIASES: [Route; 7] = [
+const ALIASES: [Route; 10] = [
+    route("POST",   "/message/send",           Operation::SendMessage),
+    route("POST",   "/message/stream",         Operation::SendStreamingMessage),
+    route("POST",   "/tasks/*/subscribe",      Operation::SubscribeToTask),
     route("POST",   "/tasks/*/cancel",         Operation::CancelTask),
     route("GET",    "/tasks/*/subscribe",      Operation::SubscribeToTask),
     route("POST",   "/tasks/*/push-configs",   Operation::CreateTaskPushNotificationConfig),
@@ -104,6 +107,16 @@ impl RestCall {
         }))
     }
 
+    /// The plainest call, for asking whether a tenant can be put in a path at all.
+    pub fn send_message(version: Version) -> Self {
+        Self {
+            tenant: None,
+            version,
+            route: &ROUTES[0],
+            ids: Default::default(),
+        }
+    }
+
     /// The operation of a path that has no tenant in front.
     pub fn operation_without_tenant(method: &str, path: &str) -> Option<Operation> {
         let mut readings = readings(method, path, Version::V0_3, Case::Exact);
@@ -112,9 +125,9 @@ impl RestCall {
             .map(|reading| reading.route.operation)
     }
 
-    /// Whether this is an HTTP+JSON path at all, valid or not.
+    /// Whether some server would take this for an HTTP+JSON path.
     pub fn has_reading(method: &str, path: &str) -> bool {
-        readings(method, path, Version::V1_0, Case::Exact)
+        readings(method, path, Version::V1_0, Case::Ignored)
             .next()
             .is_some()
     }

@@ -23,8 +23,8 @@ struct Starts {
     /// Decoded and in lower case.
     texts: HashSet<String>,
     longest: usize,
-    /// Whether some `rest_path` goes on after `{tenant}`, which a slash in a tenant could imitate.
-    has_text_after_tenant: bool,
+    /// Whether some `rest_path` has text beside `{tenant}`, which a slash in a tenant could imitate.
+    has_text_by_tenant: bool,
 }
 
 /// Whom one binding of a backend serves, through all agents that lead to it.
@@ -99,7 +99,10 @@ impl Backend {
             Some(start) => reads_right(start, tenant),
             None => reads_right(call_start, None),
         };
+        // A hop that decodes and merges slashes would read `/acme` as `acme`.
+        let has_empty_segment = tenant.is_some_and(|tenant| tenant.split('/').any(str::is_empty));
         if !is_plain
+            || has_empty_segment
             || has_dot_segment(path.as_bytes())
             || self.enters_neighbour(agent, tenant, &path)
         {
@@ -113,7 +116,7 @@ impl Backend {
     /// Whether the tenant spells part of some `rest_path` in the same cluster.
     fn enters_neighbour(&self, agent: &Agent, tenant: Option<&str>, path: &str) -> bool {
         let starts = &*self.rest_starts;
-        if starts.has_text_after_tenant && tenant.is_some_and(|tenant| tenant.contains('/')) {
+        if starts.has_text_by_tenant && tenant.is_some_and(|tenant| tenant.contains('/')) {
             return true;
         }
         if starts.texts.len() == 1 {
@@ -129,7 +132,9 @@ impl Backend {
 impl Starts {
     fn add(&mut self, agent: &Agent) {
         let after_tenant = agent.upstream.rest_path_after_tenant.as_deref();
-        self.has_text_after_tenant |= after_tenant.is_some_and(|after| !after.is_empty());
+        let is_whole_last_segment =
+            |after: &str| after.is_empty() && agent.upstream.rest_path.ends_with('/');
+        self.has_text_by_tenant |= after_tenant.is_some_and(|after| !is_whole_last_segment(after));
         for start in [true, false].map(|has_tenant| rest_start(agent, has_tenant)) {
             self.longest = self.longest.max(start.len());
             self.texts.insert(start);

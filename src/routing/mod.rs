@@ -37,8 +37,14 @@ pub struct Router {
     backends: Vec<Backend>,
     access: Vec<Option<RuleSet>>,
     credential_kinds: Vec<[Vec<Kinds>; 2]>,
-    /// The agents whose rules list each key, in order.
-    key_holders: HashMap<KeyDigest, Vec<AgentId>>,
+    key_holders: HashMap<KeyDigest, KeyHolders>,
+}
+
+/// The agents that list a key, in file order.
+#[derive(Default)]
+struct KeyHolders {
+    in_match: Vec<AgentId>,
+    in_allow: Vec<AgentId>,
 }
 
 impl Router {
@@ -119,13 +125,19 @@ impl Router {
 
     fn compile(config: Config) -> Self {
         let agents = &config.agents;
-        let mut key_holders = HashMap::<_, Vec<_>>::default();
+        let mut key_holders = HashMap::<_, KeyHolders>::default();
         for (id, agent) in agents.iter().enumerate() {
-            for key in agent
-                .rules()
-                .flat_map(|rule| rule.api_keys.iter().flatten())
-            {
-                key_holders.entry(*key).or_default().push(id);
+            for (position, rule) in agent.rules().enumerate() {
+                for key in rule.api_keys.iter().flatten() {
+                    let holders = key_holders.entry(*key).or_default();
+                    let is_match = position < agent.matches.len();
+                    if is_match {
+                        &mut holders.in_match
+                    } else {
+                        &mut holders.in_allow
+                    }
+                    .push(id);
+                }
             }
         }
         let backends = Backend::of_all(agents);

@@ -142,13 +142,23 @@ impl RuleSet {
         let Some(index) = &self.index else {
             return self.rules.iter().find(|(_, rule)| test(rule));
         };
-        let filed = anchors(index)
-            .into_iter()
-            .filter_map(|anchor| index.positions.get(&anchor));
-        let firsts = filed
-            .chain([&index.unfiled])
-            .filter_map(|positions| positions.iter().find(|at| test(&self.rules[**at].1)));
-        self.rules.get(*firsts.min()?)
+        // A token may repeat a value thousands of times, and each test reads the token.
+        let distinct = |mut items: Vec<u64>| {
+            items.sort_unstable();
+            items.dedup();
+            items.into_iter()
+        };
+        let filed = distinct(anchors(index)).filter_map(|anchor| index.positions.get(&anchor));
+        let positions = distinct(
+            filed
+                .chain([&index.unfiled])
+                .flatten()
+                .map(|at| *at as u64)
+                .collect(),
+        );
+        positions
+            .filter_map(|at| self.rules.get(at as usize))
+            .find(|(_, rule)| test(rule))
     }
 }
 

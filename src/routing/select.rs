@@ -134,13 +134,18 @@ impl Router {
         self.key_holders.contains_key(key)
     }
 
+    /// Whether the key still picks one of these agents, or is meant for the one without `match`.
     fn is_known_to(&self, group: &Group, key: &KeyDigest) -> bool {
-        let holders = self.key_holders.get(key).map_or(&[][..], Vec::as_slice);
-        let (few, many) = if holders.len() < group.agents.len() {
-            (holders, &*group.agents)
-        } else {
-            (&*group.agents, holders)
+        let Some(holders) = self.key_holders.get(key) else {
+            return false;
         };
-        few.iter().any(|id| many.binary_search(id).is_ok())
+        let mut lists = [&holders.in_match, &group.agents];
+        if lists[0].len() > lists[1].len() {
+            lists.reverse();
+        }
+        lists[0].iter().any(|id| lists[1].binary_search(id).is_ok())
+            || group
+                .fallback
+                .is_some_and(|id| holders.in_allow.binary_search(&id).is_ok())
     }
 }

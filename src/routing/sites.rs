@@ -85,7 +85,9 @@ impl Sites {
             return Some(Place::Mount(mount));
         }
         self.serving(&host).find_map(|site| match &site.root_card {
-            Some((mount, agent)) if CARD_PATHS.contains(&path) => {
+            Some((mount, agent))
+                if CARD_PATHS.contains(&path) && self.is_reachable(&host, mount) =>
+            {
                 Some(Place::RootCard(mount, *agent))
             }
             _ => self.longest_prefix(site, path).map(Place::Mount),
@@ -97,14 +99,21 @@ impl Sites {
     }
 
     pub fn reachable(&self, authority: &str) -> impl Iterator<Item = &Rc<Mount>> {
-        let sites: Vec<_> = self.serving(&host_name(authority)).collect();
+        let host = host_name(authority);
+        let sites: Vec<_> = self.serving(&host).collect();
         sites
             .into_iter()
             .flat_map(|site| &site.http)
-            .filter(move |mount| {
-                let place = self.locate(authority, mount.path.as_deref().unwrap_or_default());
-                matches!(place, Some(Place::Mount(found)) if Rc::ptr_eq(found, mount))
-            })
+            .filter(move |mount| self.is_reachable(&host, mount))
+    }
+
+    /// A mount of a more exact host can take another's path.
+    fn is_reachable(&self, host: &str, mount: &Rc<Mount>) -> bool {
+        let path = mount.path.as_deref().unwrap_or_default();
+        let found = self
+            .serving(host)
+            .find_map(|site| self.longest_prefix(site, path));
+        found.is_some_and(|found| Rc::ptr_eq(found, mount))
     }
 
     /// The exact host, then wildcards from the longest, then any host.

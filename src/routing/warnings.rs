@@ -55,10 +55,10 @@ pub(super) fn find(router: &Router) -> Vec<Problem> {
             }
         }
     }
-    router
-        .mounts()
-        .iter()
-        .for_each(|mount| find_hidden_tenants(router, mount, &problems));
+    router.mounts().iter().for_each(|mount| {
+        find_hidden_tenants(router, mount, &problems);
+        find_names_taken_from_any(router, mount, &problems);
+    });
     problems.into_vec()
 }
 
@@ -117,6 +117,43 @@ fn find_hidden_tenants(router: &Router, mount: &Rc<Mount>, problems: &Problems) 
                 );
             }
         }
+    }
+}
+
+/// With `tenants: any`, such clashes depend on which tenants are handed out.
+fn find_names_taken_from_any(router: &Router, mount: &Mount, problems: &Problems) {
+    let Some(path) = &mount.path else { return };
+    let warn = |on: &Mount, name: &str, taken: &str| {
+        if let Some(agent) = on
+            .roster
+            .any_tenant
+            .as_ref()
+            .map(|group| router.agent(group.agents[0]))
+        {
+            let message = format!(
+                "agent {:?} takes any tenant, but {taken} of a tenant {name:?} would go to another agent",
+                agent.name
+            );
+            problems.add(agent.line, message, "give no customer that tenant");
+        }
+    };
+    for agent in mount
+        .roster
+        .agents
+        .iter()
+        .map(|id| router.agent(*id))
+        .filter(|agent| !agent.matches.is_empty())
+    {
+        if agent.tenants != Tenants::Any {
+            warn(mount, &agent.name, "the card's URL");
+        }
+    }
+    if let Some((parent, name)) = path.rsplit_once('/')
+        && let Some(Place::Mount(above)) =
+            router.locate(mount.host.as_deref().unwrap_or_default(), parent)
+        && above.path.as_deref() == Some(parent)
+    {
+        warn(above, name, "the URLs");
     }
 }
 

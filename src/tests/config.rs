@@ -183,6 +183,8 @@ fn what_is_unwise_gets_a_warning() {
         (json!([agent("a", json!({"tenants": ["v1"]}))]), "part of an HTTP+JSON path"),
         (json!([agent("a", json!({"tenants": ["a/b"]}))]), "has a slash"),
         (json!([agent("a", json!({"tenants": ["any"]}))]), "only a name"),
+        (json!([agent("a", json!({"tenants": "any"})), agent("b", json!({"path": "/p/x"}))]), r#"the URLs of a tenant "x""#),
+        (json!([agent("a", json!({"tenants": "any"})), agent("b", json!({"match": {"api_keys": key}}))]), r#"card's URL of a tenant "b""#),
         (json!([agent("a", json!({"tenants": []}))]), "gets no requests"),
         (json!([agent("a", json!({"tenants": ["x"]})), agent("b", json!({"path": "/p/x"}))]), "taken by the mount /p/x"),
         (json!([agent("a", json!({"match": {"api_keys": key}})), agent("b", json!({"match": {"api_keys": key, "claims": {"aud": "b"}}}))]), "wider `match`"),

@@ -97,8 +97,43 @@ fn an_invalid_credential_never_falls_back() {
 }
 
 #[test]
-#[rustfmt::skip]
-fn claims_are_compared_within_their_type() {
+fn a_key_that_left_match_reaches_only_an_agent_that_lists_it() {
+    let keys =
+        |keys: &[&str]| json!({"api_keys": keys.iter().map(|key| digest(key)).collect::<Vec<_>>()});
+    let router = router(json!({"agents": [
+        {"name": "search", "path": "/a", "match": keys(&["new"]), "allow": keys(&["new", "old"])},
+        {"name": "general", "path": "/a", "allow": [keys(&["own"]), {"operations": "SendMessage"}]},
+    ]}));
+    let with = |key| send("/a", None).key(key);
+    expect(
+        &router,
+        &[
+            (with("new"), "search"),
+            (with("old"), "FORBIDDEN"),
+            (with("own"), "general"),
+        ],
+    );
+}
+
+#[test]
+fn the_root_card_and_the_catalog_answer_only_where_their_agents_do() {
+    let router = router(json!({"catalog": true, "agents": [
+        {"name": "wide", "path": "/a", "hosts": "*.example.com", "root_card": true},
+        {"name": "vip", "path": "/a", "hosts": "vip.example.com"},
+    ]}));
+    let on = |host, file| get(&format!("/.well-known/{file}")).with(":authority", host);
+    expect(
+        &router,
+        &[
+            (on("x.example.com", "agent-card.json"), "wide"),
+            (on("vip.example.com", "agent-card.json"), "outside"),
+            (on("vip.example.com", "agent-catalog.json"), "reply"),
+            (on("other.test", "agent-catalog.json"), "outside"),
+        ],
+    );
+}
+
+#[test] #[rustfmt::skip] fn claims_are_compared_within_their_type() {
     for (rule, claims, holds) in [
         (json!({"n": 1}), json!({"n": 1.0}), true),
         (json!({"n": 1}), json!({"n": "1"}), false),

@@ -22,7 +22,8 @@ fn the_upstream_path_is_built_from_what_was_parsed() {
         (get("/a/v1/tasks/t1"), "a /base/v1/tasks/t1 v1"),
         (get("/a/v1/tasks/t1").legacy(), "none /api/v1/tasks/t1 -"),
         (rpc("/a", "GetTask", Some("x")), "a /base/ x"),
-        (get("/a/x/.well-known/agent.json?tenant=y"), "a /base/.well-known/agent-card.json x"),
+        (get("/a/.well-known/agent.json?tenant=y"), "a /base/.well-known/agent-card.json?tenant=y y"),
+        (get("/a/v1/tasks").with("a2a-version", "0.3.1"), "none /api/v1/tasks"),
         (get("/p/x/tasks"), "placed /t-x/api/tasks"),
         (rpc("/o/", "GetTask", Some("x")), "open /rpc - -"),
         (get("/o/tasks/t1?x"), "open /r/tasks/t1?x - GetTask"),
@@ -39,6 +40,7 @@ fn a_path_or_query_with_two_readings_is_refused() {
         {"name": "admin", "path": "/admin", "cluster": "a", "upstream": {"base_path": "/admin"}},
         {"name": "open", "path": "/o"},
         {"name": "placed", "path": "/p", "cluster": "a", "tenants": "any", "upstream": {"rest_path": "/t-{tenant}"}},
+        {"name": "inside", "path": "/i", "tenants": "any", "upstream": {"rest_path": "/t-{tenant}"}},
         {"name": "last", "path": "/l", "tenants": "any", "upstream": {"rest_path": "/{tenant}"}},
     ]}));
     let ambiguous = [
@@ -46,6 +48,9 @@ fn a_path_or_query_with_two_readings_is_refused() {
         get("/a/tasks/subscribe?tenant=tasks"),
         get("/a/tasks/push-configs?tenant=tasks"),
         get("/l/tasks?tenant=tasks"),
+        get("/l/tasks?tenant=%2Facme"),
+        get("/i/tasks?tenant=acme%2Ftasks"),
+        get("/a/x/.well-known/agent-card.json?tenant=y"),
         get("/l/tasks/t?tenant=v1").legacy(),
         get("/a/t-acme/tasks"),
         get("/a/tasks/tasks"),
@@ -76,6 +81,7 @@ fn a_path_or_query_with_two_readings_is_refused() {
     expect(&router, &ambiguous.map(|request| (request, "AMBIGUOUS_REQUEST")));
     expect(&router, &[
         (get("/a/x/TASKS/t"), "UNKNOWN_PATH"),
+        (post("/a/x/tasks/t/cancel", ""), "UNKNOWN_PATH"),
         (get("/a//x/tasks"), "UNKNOWN_PATH"),
         (get("/a/x/tasks/t:cancel"), "UNKNOWN_PATH"),
         (post("/o/lf.a2a.v1.A2AService/GetTask", ""), "UNKNOWN_PATH"),

@@ -26,7 +26,7 @@ fn rewritten(view: &CardView, card: &Value) -> Value {
 #[test]
 fn an_interface_gets_the_public_url_and_the_tenant() {
     let open = CardView {
-        tenant: CardTenant::Backends,
+        tenant: CardTenant::Backends(Binding::ALL.into()),
         ..view()
     };
     let at = |origin: &str| CardView {

@@ -26,7 +26,7 @@ fn view() -> CardView {
         origin: "https://agents.example".into(),
         path: "/crm".into(),
         base_path: "/agent".into(),
-        tenant: CardTenant::None,
+        tenant: CardTenant::Backends(Vec::new()),
         interfaces: Binding::ALL.into_iter().flat_map(versions).collect(),
         needs: Vec::new(),
         key_place: KeyPlace::Header,
