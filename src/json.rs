@@ -26,14 +26,28 @@ pub enum Shape<'a> {
     Number(f64),
     Text(Cow<'a, str>),
     List(Vec<Encoded<'a>>),
-    /// In order, repeats included.
-    Object(Vec<(Cow<'a, str>, Encoded<'a>)>),
+    Object(Members<'a>),
 }
+
+/// In order, repeats included.
+pub type Members<'a> = Vec<(Cow<'a, str>, Encoded<'a>)>;
 
 impl<'a> Encoded<'a> {
     /// Checks the syntax of JSON text.
     pub fn parse(json: &'a str) -> serde_json::Result<Self> {
         serde_json::from_str(json).map(Self::raw)
+    }
+
+    /// The members of an object that may not be valid JSON. It is read only once.
+    pub fn parse_object(json: &'a str) -> Option<Members<'a>> {
+        Self::Text(json.trim_start_matches([' ', '\t', '\n', '\r'])).members()
+    }
+
+    pub fn members(self) -> Option<Members<'a>> {
+        match self.open()? {
+            Shape::Object(members) => Some(members),
+            _ => None,
+        }
     }
 
     /// `None` if this level is broken.
@@ -54,6 +68,13 @@ impl<'a> Encoded<'a> {
                 .map(|(_, value)| value),
             Shape::List(items) => items.get(key.parse::<usize>().ok()?).copied(),
             _ => None,
+        }
+    }
+
+    pub fn as_bytes(self) -> &'a [u8] {
+        match self {
+            Self::Text(json) => json.as_bytes(),
+            Self::Value(message) | Self::Struct(message) => message,
         }
     }
 
@@ -80,15 +101,18 @@ fn open_text(json: &str) -> Option<Shape<'_>> {
                 .map(Encoded::raw)
                 .collect(),
         ),
-        b'{' => serde_json::Deserializer::from_str(json)
-            .deserialize_map(Members)
-            .ok()??,
+        b'{' => {
+            let mut reader = serde_json::Deserializer::from_str(json);
+            let members = reader.deserialize_map(InOrder).ok()??;
+            reader.end().ok().and(Some(members))?
+        }
         _ => Shape::Number(json.parse().ok()?),
     })
 }
 
-fn unquote(json: &str) -> Option<Cow<'_, str>> {
-    if json.contains('\\') {
+/// The text of a valid JSON string, unless it has a lone surrogate.
+pub fn unquote(json: &str) -> Option<Cow<'_, str>> {
+    if memchr::memchr(b'\\', json.as_bytes()).is_some() {
         return serde_json::from_str::<String>(json).ok().map(Cow::from);
     }
     Some(json.strip_prefix('"')?.strip_suffix('"')?.into())
@@ -136,9 +160,9 @@ fn entry(mut message: &[u8]) -> Option<(Cow<'_, str>, Encoded<'_>)> {
 }
 
 /// Not a map type, which would hide a repeated key.
-struct Members;
+struct InOrder;
 
-impl<'de> Visitor<'de> for Members {
+impl<'de> Visitor<'de> for InOrder {
     type Value = Option<Shape<'de>>;
 
     fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {

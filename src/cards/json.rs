@@ -1,11 +1,13 @@
 //! Cards in JSON: 1.0, 0.3, and the mix of both that SDK servers give.
 
+use std::ops::Range;
+
 use super::address::PrivateAddresses;
 use super::interface::{Interface, Publisher};
 use super::object::{Object, array};
 use super::security::{Scheme, Security};
 use super::{CardError, CardView, Rewritten, decompress};
-use crate::json::quote;
+use crate::json::{quote, unquote};
 use crate::protocol::Version;
 
 /// Rewrites the card in a JSON-RPC response. An error response passes unchanged.
@@ -204,25 +206,39 @@ fn requirement(names: &[String], version: Version) -> String {
 
 /// Goes through the strings of valid JSON, at any depth and however they are escaped.
 fn hide_addresses(json: &str, private: &PrivateAddresses) -> Result<String, CardError> {
+    const NOT_UNICODE: CardError =
+        CardError::Bad("the agent's card holds a string that is not Unicode; fix the agent's card");
     let mut hidden = String::with_capacity(json.len());
-    let mut rest = json;
-    let mut follows_uri_key = false;
-    while let Some(start) = rest.find('"') {
-        let (between, from_string) = rest.split_at(start);
-        let mut strings = serde_json::Deserializer::from_str(from_string).into_iter::<String>();
-        let text = strings.next().and_then(Result::ok).ok_or(CardError::Bad(
-            "the agent's card holds a string that is not Unicode; fix the agent's card",
-        ))?;
-        let (written, after) = from_string.split_at(strings.byte_offset());
-        hidden += between;
-        // An extension's `uri` is its name, which clients send back. It is not an address.
-        let is_name = follows_uri_key && between.trim() == ":";
-        match private.hide_in(&text).filter(|_| !is_name) {
-            Some(public) => hidden += &quote(&public),
-            None => hidden += written,
+    let (mut copied, mut previous) = (0, 0..0);
+    for (span, may_hold_url) in strings(json) {
+        if may_hold_url {
+            let text = unquote(&json[span.clone()]).ok_or(NOT_UNICODE)?;
+            // An extension's `uri` is its name, which clients send back. It is not an address.
+            let is_name = json[previous.end..span.start].trim() == ":"
+                && unquote(&json[previous]).is_some_and(|key| key == "uri");
+            if let Some(public) = private.hide_in(&text).filter(|_| !is_name) {
+                hidden.extend([&json[copied..span.start], &quote(&public)]);
+                copied = span.end;
+            }
         }
-        follows_uri_key = text == "uri";
-        rest = after;
+        previous = span;
     }
-    Ok(hidden + rest)
+    Ok(hidden + &json[copied..])
+}
+
+/// Where each string of valid JSON is, and whether it has a slash or an escape.
+fn strings(json: &str) -> impl Iterator<Item = (Range<usize>, bool)> {
+    let bytes = json.as_bytes();
+    let mut marks = memchr::memchr3_iter(b'"', b'\\', b'/', bytes);
+    std::iter::from_fn(move || {
+        let (start, mut escaped, mut is_marked) = (marks.next()?, 0, false);
+        loop {
+            match marks.next()? {
+                at if at == escaped => {}
+                at if bytes[at] == b'"' => return Some((start..at + 1, is_marked)),
+                at if bytes[at] == b'\\' => (escaped, is_marked) = (at + 1, true),
+                _ => is_marked = true,
+            }
+        }
+    })
 }

@@ -1,7 +1,7 @@
 //! A JSON object that can be edited while every other member stays as it was written.
 
 use super::CardError;
-use crate::json::{Encoded, Shape, quote};
+use crate::json::{Encoded, Members, Shape, quote};
 
 const NOT_A_CARD: CardError = CardError::Bad(
     "the agent's card is not JSON in the shape of an Agent Card; check `upstream.card_path`",
@@ -20,9 +20,8 @@ pub struct Object {
 
 impl Object {
     pub fn parse(json: &str) -> Result<Self, CardError> {
-        Encoded::parse(json)
-            .ok()
-            .and_then(Self::open)
+        Encoded::parse_object(json)
+            .and_then(Self::of)
             .ok_or(NOT_A_CARD)
     }
 
@@ -56,7 +55,7 @@ impl Object {
         };
         items
             .into_iter()
-            .map(Self::open)
+            .map(|item| Self::of(item.members()?))
             .collect::<Option<_>>()
             .ok_or(NOT_A_CARD)
     }
@@ -94,15 +93,14 @@ impl Object {
     }
 
     pub fn to_json(&self) -> String {
-        let members = self.members.iter();
-        let members = members.map(|(key, value)| format!("{}:{value}", quote(key)));
-        format!("{{{}}}", members.collect::<Vec<_>>().join(","))
+        let mut json = String::from("{");
+        for (index, (key, value)) in self.members.iter().enumerate() {
+            json.extend([if index == 0 { "" } else { "," }, &quote(key), ":", value]);
+        }
+        json + "}"
     }
 
-    fn open(encoded: Encoded) -> Option<Self> {
-        let Shape::Object(members) = encoded.open()? else {
-            return None;
-        };
+    fn of(members: Members) -> Option<Self> {
         let members = members.into_iter().map(|(key, value)| match value {
             Encoded::Text(json) => Some((key.into(), json.into())),
             Encoded::Value(_) | Encoded::Struct(_) => None,

@@ -1,13 +1,21 @@
 //! A token's payload, and the values that a rule sees in it.
 
+use std::ops::Range;
+
 use crate::config::{ClaimRule, ClaimValue, MAX_EXACT_NUMBER};
-use crate::json::{Encoded, Shape};
+use crate::json::{Encoded, Members, Shape};
 
 const JWT_AUTHN: &str = "envoy.filters.http.jwt_authn";
 
 /// The payload of a token: always a JSON object.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Claims(Payload);
+pub struct Claims {
+    payload: Payload,
+    /// All names, one after the other.
+    names: String,
+    /// Where each claim's name is in `names`, and its value in `payload`.
+    spans: Vec<[Range<usize>; 2]>,
+}
 
 #[derive(Clone, Debug, PartialEq)]
 enum Payload {
@@ -18,10 +26,12 @@ enum Payload {
 
 impl Claims {
     pub fn from_json(json: &[u8]) -> Option<Self> {
-        match Encoded::parse(str::from_utf8(json).ok()?).ok()? {
-            Encoded::Text(text) if text.starts_with('{') => Some(Self(Payload::Text(text.into()))),
-            _ => None,
-        }
+        let text = str::from_utf8(json).ok()?;
+        Some(Self::new(
+            Payload::Text(text.into()),
+            json,
+            Encoded::parse_object(text)?,
+        ))
     }
 
     /// Finds what jwt_authn stored under `key` in a serialized `envoy.config.core.v3.Metadata`.
@@ -36,16 +46,22 @@ impl Claims {
         let payload @ Encoded::Value(bytes) = Encoded::Struct(stored).child(key)? else {
             return None;
         };
-        matches!(payload.open()?, Shape::Object(_)).then(|| Self(Payload::Protobuf(bytes.into())))
+        Some(Self::new(
+            Payload::Protobuf(bytes.into()),
+            bytes,
+            payload.members()?,
+        ))
     }
 
     /// Whether the claim that `rule` names has a value that passes `test`: the claim itself,
     /// an item of a list, or one of several scopes.
     pub fn any_value(&self, rule: &ClaimRule, test: &mut dyn FnMut(ClaimValue) -> bool) -> bool {
-        let payload = match &self.0 {
-            Payload::Text(text) => Encoded::Text(text),
-            Payload::Protobuf(bytes) => Encoded::Value(bytes),
+        let Some((name, rest)) = rule.path.split_first() else {
+            return false;
         };
+        let claim = self
+            .claim(name)
+            .and_then(|claim| rest.iter().try_fold(claim, |value, key| value.child(key)));
         let mut passes = |value| match value {
             Shape::Text(text) if rule.is_space_separated() => text
                 .split(' ')
@@ -57,14 +73,40 @@ impl Claims {
             }
             Shape::Null | Shape::List(_) | Shape::Object(_) => false,
         };
-        match rule
-            .path
-            .iter()
-            .try_fold(payload, |value, key| value.child(key))
-            .and_then(Encoded::open)
-        {
+        match claim.and_then(Encoded::open) {
             Some(Shape::List(items)) => items.into_iter().filter_map(Encoded::open).any(passes),
             claim => claim.is_some_and(&mut passes),
         }
+    }
+
+    /// `payload` is a copy of `source`, into which `members` point.
+    fn new(payload: Payload, source: &[u8], members: Members) -> Self {
+        let mut names = String::with_capacity(128);
+        let spans = members.iter().map(|(name, value)| {
+            names.push_str(name);
+            let bytes = value.as_bytes();
+            let start = bytes.as_ptr().addr().saturating_sub(source.as_ptr().addr());
+            [
+                names.len() - name.len()..names.len(),
+                start..start + bytes.len(),
+            ]
+        });
+        Self {
+            spans: spans.collect(),
+            names,
+            payload,
+        }
+    }
+
+    /// Of repeats the last counts, as in JWT libraries.
+    fn claim(&self, name: &str) -> Option<Encoded<'_>> {
+        let [_, value] = self
+            .spans
+            .iter()
+            .rfind(|[known, _]| self.names.get(known.clone()) == Some(name))?;
+        Some(match &self.payload {
+            Payload::Text(text) => Encoded::Text(text.get(value.clone())?),
+            Payload::Protobuf(bytes) => Encoded::Value(bytes.get(value.clone())?),
+        })
     }
 }

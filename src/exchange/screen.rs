@@ -16,6 +16,9 @@ pub(super) fn forged_headers(headers: Headers, cluster_header: &str) -> Vec<Stri
     // CGI-style servers read `x_a2a_tenant` as `x-a2a-tenant`.
     let fold = |byte: &u8| if *byte == b'_' { b'-' } else { *byte };
     let is_ours = |name: &[u8]| {
+        if !matches!(name, [b'x', _, b'a', b'2', b'a', ..]) && name.len() != cluster_header.len() {
+            return false;
+        }
         let mut ours = headers::DECISION
             .into_iter()
             .chain([headers::CLUSTER, cluster_header]);

@@ -46,14 +46,21 @@ const ALIASES: [Route; 10] = [
 struct Route {
     method: &'static str,
     pattern: &'static str,
+    /// The pattern after its last `*`, which rules most routes out at once.
+    end: &'static str,
     operation: Operation,
     only: Option<Version>,
 }
 
 const fn route(method: &'static str, pattern: &'static str, operation: Operation) -> Route {
+    let mut start = pattern.len();
+    while start > 0 && pattern.as_bytes()[start - 1] != b'*' {
+        start -= 1;
+    }
     Route {
         method,
         pattern,
+        end: pattern.split_at(start).1,
         operation,
         only: None,
     }
@@ -238,8 +245,8 @@ impl Route {
         declared: Version,
         case: Case,
     ) -> Option<Reading<'a>> {
-        let mut literals = self.pattern.rsplit('*');
-        let mut rest = case.strip_suffix(path, literals.next()?)?;
+        let mut rest = case.strip_suffix(path, self.end)?;
+        let literals = self.pattern.strip_suffix(self.end)?.rsplit('*').skip(1);
         let mut ids = ["", ""];
         for literal in literals {
             let (before, id) = rest.split_at(rest.rfind('/')? + 1);

@@ -31,6 +31,9 @@ pub fn decode(raw: &str) -> Option<Cow<'_, str>> {
 /// Whether some server would find `.` or `..` in this path: after decoding, between
 /// backslashes, or in front of `;parameters`.
 pub fn has_dot_segment(raw: &[u8]) -> bool {
+    if memchr::memchr2(b'.', b'%', raw).is_none() {
+        return false;
+    }
     let decoded = Cow::from(percent_encoding::percent_decode(raw));
     decoded
         .split(|byte| matches!(byte, b'/' | b'\\'))

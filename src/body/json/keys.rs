@@ -92,7 +92,7 @@ impl Object {
 
 /// The text of a JSON string that has passed the syntax check, unless it has a lone surrogate.
 pub fn decode(written: &[u8]) -> Option<String> {
-    serde_json::from_slice(written).ok()
+    crate::json::unquote(str::from_utf8(written).ok()?).map(String::from)
 }
 
 /// Maps the letters that Unicode case folding or mapping turns into ASCII.

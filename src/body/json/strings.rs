@@ -109,8 +109,11 @@ impl Strings {
 /// Each bit becomes the parity of itself and all lower bits.
 #[inline(always)]
 fn prefix_xor(mut mask: u64) -> u64 {
-    for shift in [1, 2, 4, 8, 16, 32] {
-        mask ^= mask << shift;
-    }
-    mask
+    // Written out, since the module is built for size and would keep the loop.
+    mask ^= mask << 1;
+    mask ^= mask << 2;
+    mask ^= mask << 4;
+    mask ^= mask << 8;
+    mask ^= mask << 16;
+    mask ^ mask << 32
 }
