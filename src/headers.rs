@@ -17,24 +17,43 @@ pub type Pair<'a> = (&'a [u8], &'a [u8]);
 #[derive(Clone, Copy)]
 pub struct Headers<'a>(pub &'a [Pair<'a>]);
 
+// Inlined, so that each name is compared as a constant: a request is asked for about twenty.
 impl<'a> Headers<'a> {
+    /// Usually there is none, and the iterator then has nothing left to walk.
+    #[inline(always)]
     pub fn all(self, name: &str) -> impl Iterator<Item = &'a [u8]> {
-        self.0
-            .iter()
+        let pairs = self.starting_at(name).iter();
+        pairs
             .filter(move |(key, _)| *key == name.as_bytes())
             .map(|(_, value)| *value)
     }
 
+    #[inline(always)]
     pub fn first(self, name: &str) -> Option<&'a [u8]> {
-        self.all(name).next()
+        Some(self.starting_at(name).first()?.1)
+    }
+
+    #[inline(always)]
+    fn starting_at(self, name: &str) -> &'a [Pair<'a>] {
+        let mut pairs = self.0;
+        while let [(key, _), rest @ ..] = pairs
+            && !(key.len() == name.len()
+                && key.last() == name.as_bytes().last()
+                && *key == name.as_bytes())
+        {
+            pairs = rest;
+        }
+        pairs
     }
 
     /// The first value, if it is UTF-8.
+    #[inline(always)]
     pub fn text(self, name: &str) -> Option<&'a str> {
         str::from_utf8(self.first(name)?).ok()
     }
 
     /// Every item of a comma-separated header, however it is spread over lines.
+    #[inline(always)]
     pub fn items(self, name: &str) -> impl Iterator<Item = &'a [u8]> {
         let items = self
             .all(name)

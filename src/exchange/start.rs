@@ -1,5 +1,6 @@
 //! What the headers alone decide: the mount, the endpoint, and on an open mount everything.
 
+use std::borrow::Cow;
 use std::rc::Rc;
 
 use super::card::Origin;
@@ -42,7 +43,7 @@ impl Exchange {
         let Some(raw) = headers.first(":path") else {
             return Ok(Action::FORWARD);
         };
-        let text = String::from_utf8_lossy(raw);
+        let text = str::from_utf8(raw).map_or_else(|_| String::from_utf8_lossy(raw), Cow::from);
         let (path, search) = text.split_at(text.find('?').unwrap_or(text.len()));
         let method = headers.text(":method").unwrap_or_default();
         let authority = headers.text(":authority").unwrap_or_default();
@@ -51,7 +52,7 @@ impl Exchange {
             method,
             rest: path,
             search,
-            is_text: text.as_bytes() == raw,
+            is_text: matches!(text, Cow::Borrowed(_)),
         };
 
         let router = Rc::clone(&self.router);
