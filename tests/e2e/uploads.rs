@@ -26,8 +26,16 @@ async fn an_upload_of_128_mib_takes_under_32_mib() {
         (Grpc, Http::V2, Some("acme"), "acme-grpc"),
         (Grpc, Http::V2, None, "plain-grpc"),
     ] {
-        // A new Envoy, so that no upload can reuse what an earlier one freed.
-        let gateway = Setup::new(ROUTER).start().await;
+        // A new Envoy, so that no upload can reuse what an earlier one freed. HTTP/2 buffers up to
+        // its window, with or without the router, so that is set to HTTP/1.1's default of 1 MiB.
+        let window =
+            serde_json::json!({"http2_protocol_options": {"initial_stream_window_size": MIB}});
+        let gateway = Setup {
+            extra_manager: window,
+            ..Setup::new(ROUTER)
+        }
+        .start()
+        .await;
         gateway
             .expect([(Request::message(binding, "/a2a", tenant), cluster)])
             .await;
