@@ -13,6 +13,7 @@ use ureq::tls::{RootCerts, TlsConfig};
 use url::{Position, Url};
 
 use crate::deploy::Origin;
+use crate::deploy::cluster::with_scheme;
 use crate::document::to_yaml;
 use crate::explain::parse_header;
 use crate::report::{self, Failure};
@@ -99,7 +100,7 @@ impl Draft {
         let (jsonrpc, rest) = (http_url(Binding::JsonRpc), http_url(Binding::Rest));
         let origin = &card.url[..Position::AfterPort];
         let advertised = jsonrpc.as_ref().or(rest.as_ref());
-        if let Some(url) = advertised.filter(|url| url.origin() != card.url.origin()) {
+        if let Some(url) = advertised.filter(|url| !is_same_server(url, &card.url)) {
             let other = url.origin().ascii_serialization();
             note(
                 &name,
@@ -198,6 +199,17 @@ impl Card {
     }
 }
 
+fn is_same_server(one: &Url, other: &Url) -> bool {
+    let local_port = |url| {
+        Origin::of(url)
+            .ok()
+            .filter(Origin::is_loopback)
+            .map(|at| at.port)
+    };
+    one.origin() == other.origin()
+        || (local_port(one).is_some() && local_port(one) == local_port(other))
+}
+
 /// The paths that differ from the defaults.
 fn upstream(card_path: &str, jsonrpc: Option<&Url>, rest: Option<&Url>) -> Map<String, Json> {
     let base = CARD_PATHS
@@ -245,13 +257,8 @@ fn grpc_url(address: &str, card_url: &Url, advertised: Option<&Url>) -> Option<S
 }
 
 fn find_card(text: &str, headers: &[(String, String)]) -> Result<Card, Failure> {
-    let with_scheme = if text.contains("://") {
-        text.into()
-    } else {
-        format!("http://{text}")
-    };
     let unusable = |fix: &str| Failure::new("the URL cannot be used", fix);
-    let given = Url::parse(&with_scheme)
+    let given = Url::parse(&with_scheme(text))
         .map_err(|_| unusable("write one such as http://localhost:9001"))?;
     Origin::of(&given).map_err(unusable)?;
     let at = |path: String| {
@@ -301,7 +308,14 @@ fn fetch(
     for (name, value) in headers {
         request = request.header(name, value);
     }
+    if !headers.is_empty() {
+        // They may hold a key, which must not follow a redirect to another server.
+        request = request.config().max_redirects(0).build();
+    }
     let mut response = request.call()?;
+    if response.status().is_redirection() {
+        return Err(ureq::Error::StatusCode(response.status().as_u16()));
+    }
     let body = response
         .body_mut()
         .with_config()

@@ -32,6 +32,10 @@ pub struct Origin {
 
 impl Cluster {
     pub(super) fn read_all(field: &Field, folder: &Path) -> Option<BTreeMap<String, Self>> {
+        if !matches!(field.node.value, Value::Map(_)) {
+            let fix = "write `clusters: {billing: http://127.0.0.1:9001}`";
+            return field.fail("must map each name to a URL", fix);
+        }
         let read = |(name, field): (&str, Field)| (name.into(), Self::read(&field, folder));
         Some(field.any_fields()?.iter().map(read).collect())
     }
@@ -87,10 +91,9 @@ impl Origin {
     /// gRPC addresses are often written with `grpc://`, or with no scheme at all.
     pub fn parse(text: &str) -> Result<Self, &'static str> {
         let url = match text.split_once("://") {
-            None => format!("http://{text}"),
             Some(("grpc" | "h2c", rest)) => format!("http://{rest}"),
             Some(("grpcs", rest)) => format!("https://{rest}"),
-            Some(_) => text.into(),
+            _ => with_scheme(text),
         };
         let url = Url::parse(&url).map_err(|_| URL_FIX)?;
         let origin = Self::of(&url)?;
@@ -104,6 +107,23 @@ impl Origin {
 
     pub fn is_ip_address(&self) -> bool {
         self.host.parse::<IpAddr>().is_ok()
+    }
+
+    pub fn is_loopback(&self) -> bool {
+        self.host == "localhost" || self.host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+    }
+}
+
+/// A port alone means loopback. A URL parser would read 9001 as the address 0.0.35.41.
+pub fn with_scheme(text: &str) -> String {
+    let authority = text.split('/').next().unwrap_or(text);
+    let port = authority.trim_start_matches(':');
+    if text.contains("://") {
+        text.into()
+    } else if !port.is_empty() && port.bytes().all(|byte| byte.is_ascii_digit()) {
+        format!("http://127.0.0.1:{}", text.trim_start_matches(':'))
+    } else {
+        format!("http://{text}")
     }
 }
 

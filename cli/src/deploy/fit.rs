@@ -5,23 +5,14 @@ use std::collections::{HashMap, HashSet};
 use a2a_router::config::{Agent, ClaimValue, ClaimsFrom, Config, Problem, Problems, Rule, Tenants};
 use serde_json::json;
 
-use super::{Cluster, Deploy, ISTIO_CLUSTER_PREFIX};
+use super::{Cluster, DEFAULT_ADMIN, Deploy, ISTIO_CLUSTER_PREFIX, Jwks};
 
 impl Deploy {
     /// Finds what is wrong on any host. A file that lists clusters is meant for Envoy.
     pub fn check(&self, config: &Config, is_for_envoy: bool, problems: &Problems) {
         self.check_agents(config, is_for_envoy, problems);
         self.check_rate_limits(config, problems);
-        let sockets = [Some(self.listen()), self.admin, self.metrics];
-        let mut sockets = sockets
-            .into_iter()
-            .flatten()
-            .filter(|socket| socket.port() != 0);
-        let mut seen = HashSet::new();
-        if let Some(socket) = sockets.find(|socket| !seen.insert(*socket)) {
-            let fix = "give `listen`, `admin` and `metrics` a port each";
-            problems.add(self.line, format!("`deploy` uses {socket} twice"), fix);
-        }
+        self.check_ports(problems);
     }
 
     /// The part of [`Self::check`] that holds even if `config` lacks some of the agents.
@@ -53,8 +44,45 @@ impl Deploy {
             let fix = "keep it on loopback, and set `deploy.metrics` for Prometheus";
             problems.add(self.line, message, fix);
         }
+        self.find_exposed_keys(&problems);
         self.find_rejected_claims(config, &problems);
         problems.into_vec()
+    }
+
+    fn check_ports(&self, problems: &Problems) {
+        let listen = ("listen", Some(self.listen()));
+        let admin = ("admin", self.admin.or(Some(DEFAULT_ADMIN)));
+        let metrics = ("metrics", self.metrics);
+        for pair in [[listen, admin], [listen, metrics], [metrics, admin]] {
+            if let [(first, Some(one)), (second, Some(other))] = pair
+                && let port @ 1.. = one.port()
+                && port == other.port()
+                && (one == other || one.ip().is_unspecified() || other.ip().is_unspecified())
+            {
+                let message = format!("`deploy.{first}` and `deploy.{second}` share port {port}");
+                problems.add(self.line, message, "set each to a port of its own");
+            }
+        }
+    }
+
+    fn find_exposed_keys(&self, problems: &Problems) {
+        for issuer in &self.issuers {
+            let (risk, fix) = match &issuer.jwks {
+                Jwks::Remote { origin, .. } if !origin.tls && !origin.is_loopback() => (
+                    "come over http://, where they could be replaced to forge tokens",
+                    "use an https URL, or a file",
+                ),
+                Jwks::Local {
+                    has_secret: true, ..
+                } => (
+                    "include a shared secret, which is copied into the config",
+                    "guard the config as a secret, or sign tokens with an RSA or EC key",
+                ),
+                _ => continue,
+            };
+            let message = format!("the keys of the issuer {:?} {risk}", issuer.issuer);
+            problems.add(issuer.line, message, fix);
+        }
     }
 
     /// One issuer could otherwise write the claims that are meant for another.
@@ -111,7 +139,8 @@ impl Deploy {
                     "agent {:?} has a rule on claims, but nothing verifies tokens",
                     agent.name
                 ),
-                "add the issuer, as in `deploy: {issuers: [{issuer: URL, jwks: URL}]}`",
+                "add the issuer, as in `deploy: {issuers: [{issuer: URL, jwks: URL}]}`;\n\
+                 on Istio, the gateway's own RequestAuthentication also serves",
             ),
             (Some(issuer), _) if !is_verified => problems.add(
                 issuer.line,

@@ -9,7 +9,7 @@ use serde_json::Value as Json;
 use url::Url;
 
 use super::cluster::{Origin, read_ca_file};
-use super::texts;
+use super::{item_fields, texts};
 use crate::document::to_json;
 
 pub const ISSUER_KEYS: &[&str] = &[
@@ -40,7 +40,11 @@ pub enum Jwks {
         ca_file: Option<PathBuf>,
     },
     /// A key set that the router file holds, or names the file of.
-    Local { json: String, file: Option<PathBuf> },
+    Local {
+        json: String,
+        file: Option<PathBuf>,
+        has_secret: bool,
+    },
 }
 
 impl Issuer {
@@ -58,7 +62,8 @@ impl Issuer {
     }
 
     fn read(field: &Field, folder: &Path) -> Option<Self> {
-        let fields = field.fields(ISSUER_KEYS)?;
+        let example = "{issuer: URL, jwks: URL}";
+        let fields = item_fields(field, ISSUER_KEYS, example)?;
         let issuer = fields.require("issuer", "https://login.example.com");
         let issuer = issuer.and_then(|issuer| issuer.text());
         let audiences = fields.read("audiences", texts).unwrap_or_default();
@@ -122,6 +127,9 @@ impl Jwks {
     fn remote(text: &str) -> Result<Self, &'static str> {
         let url =
             Url::parse(text).map_err(|_| "write one such as https://example.com/jwks.json")?;
+        if url.path().ends_with("/.well-known/openid-configuration") {
+            return Err("that document holds no keys; give the URL in its `jwks_uri`");
+        }
         Ok(Self::Remote {
             origin: Origin::of(&url)?,
             url: url.into(),
@@ -135,13 +143,18 @@ impl Jwks {
         if keys.is_empty() || !keys.iter().all(|key| key["kty"].is_string()) {
             return field.fail(
                 "is not a JSON Web Key Set",
-                r#"give JSON such as {"keys": [{"kty": "RSA", "n": "...", "e": "AQAB"}]}"#,
+                r#"give a URL, the path of a file, or JSON such as {"keys": [{"kty": "RSA", "n": "...", "e": "AQAB"}]}"#,
             );
         }
         if keys.iter().any(|key| key.get("d").is_some()) {
             return field.fail("holds a private key", "give the issuer's public keys alone");
         }
+        let has_secret = keys.iter().any(|key| key["kty"] == "oct");
         let json = json.to_string();
-        Some(Self::Local { json, file })
+        Some(Self::Local {
+            json,
+            file,
+            has_secret,
+        })
     }
 }

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 
-use a2a_router::config::Field;
+use a2a_router::config::{Field, Fields, Value};
 
 pub use cluster::{Cluster, Origin};
 pub use issuer::{Issuer, Jwks};
@@ -160,6 +160,19 @@ fn socket_address(field: &Field) -> Option<SocketAddr> {
 
 fn file_path(field: &Field, folder: &Path) -> Option<PathBuf> {
     field.text().map(|path| folder.join(path))
+}
+
+/// One item of a list. If it has another shape altogether, an example says more than its faults.
+fn item_fields<'a>(item: &'a Field, keys: &[&str], example: &str) -> Option<Fields<'a>> {
+    match &item.node.value {
+        Value::Map(entries) if entries.iter().any(|entry| keys.contains(&&*entry.key)) => {
+            item.fields(keys)
+        }
+        _ => item.fail(
+            "must be a list of mappings",
+            &format!("write `[{example}]`; the keys are: {}", keys.join(", ")),
+        ),
+    }
 }
 
 fn texts(list: &Field) -> Option<Vec<String>> {

@@ -2,7 +2,7 @@
 
 use a2a_router::config::{Field, Value};
 
-use super::texts;
+use super::{item_fields, texts};
 
 pub const RATE_LIMIT_KEYS: &[&str] = &["requests", "per", "burst", "agents", "tenants"];
 
@@ -43,7 +43,8 @@ impl RateLimit {
     }
 
     fn read(field: &Field) -> Option<Self> {
-        let fields = field.fields(RATE_LIMIT_KEYS)?;
+        let example = "{requests: 100, per: minute, tenants: [acme]}";
+        let fields = item_fields(field, RATE_LIMIT_KEYS, example)?;
         let count = |field: &Field| field.integer(1, u32::MAX.into());
         let requests = fields
             .require("requests", "100")
@@ -54,6 +55,15 @@ impl RateLimit {
         let agents = fields.read("agents", texts).unwrap_or_default();
         let tenants = fields.read("tenants", |list| match &list.node.value {
             Value::Text(word) if word == "any" => None,
+            _ if list
+                .items()
+                .any(|item| item.node.value.as_text() == Some("*")) =>
+            {
+                list.fail(
+                    "takes no wildcard",
+                    "leave `tenants` out to limit each tenant",
+                )
+            }
             _ => texts(list),
         });
         Some(Self {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::support::{Folder, assert_has, dead_port};
 
-/// Serves each card at its path.
+/// Serves each card at its path. Text in place of a card is where to redirect to.
 async fn card_server(cards: Value) -> Backends {
     let handler = Arc::new(move |request: &a2a_router_tests::Received| {
         let card = &cards[&request.path];
@@ -15,6 +15,12 @@ async fn card_server(cards: Value) -> Backends {
         let is_locked = card["locked"] == true && request.header("x-key") != Some("open");
         if card.is_null() || is_locked {
             *response.status_mut() = if is_locked { 401 } else { 404 }.try_into().unwrap();
+        }
+        if let Some(location) = card.as_str() {
+            *response.status_mut() = 302.try_into().unwrap();
+            response
+                .headers_mut()
+                .insert("location", location.parse().unwrap());
         }
         response
     });
@@ -97,6 +103,19 @@ async fn maps_a_card_to_an_entry() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_header_does_not_follow_a_redirect() {
+    let card = json!({"name": "a", "supportedInterfaces": [interface("JSONRPC", "/")]});
+    let other = card_server(json!({"/card.json": card})).await;
+    let moved = format!("http://{}/card.json", other.address("cards"));
+    let server = card_server(json!({"/card.json": moved})).await;
+    let import = format!("import {}/card.json", server.address("cards"));
+    let folder = Folder::new();
+    folder.run(&import).success();
+    let errors = folder.run(&format!("{import} -H 'X-Key: open'")).failure();
+    assert_has(&errors, &["HTTP 302"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn says_why_there_is_no_card() {
     let server = card_server(json!({"/.well-known/agent.json": {"name": "no interfaces"}})).await;
     let (_socket, dead) = dead_port();
@@ -125,10 +144,9 @@ async fn an_imported_file_serves_real_agents() {
     let agents = Agents::start(&["billing", "crm=/rpc"]).await;
     let folder = Folder::new();
     let (billing, crm) = (agents.upstreams["billing"], agents.upstreams["crm"]);
-    folder.write(
-        "router.yaml",
-        folder.run(&format!("import {billing} {crm}")).success(),
-    );
+    let imported = folder.run(&format!("import localhost:{} {crm}", billing.port()));
+    assert!(!imported.stderr.contains("advertises"), "{imported:?}");
+    folder.write("router.yaml", imported.success());
     let envoy = folder.envoy().await;
     #[rustfmt::skip]
     let rows = [
