@@ -66,7 +66,11 @@ deploy:
         .await;
 
     let reply = gateway
-        .send(&call("/crm", Some("acme")).host("public.example"))
+        .send(
+            &call("/crm", Some("acme"))
+                .host("public.example")
+                .header("x-forwarded-host", "other.example"),
+        )
         .await;
     assert_eq!(reply.received().header("host"), Some(by_name.as_str()));
     assert_eq!(

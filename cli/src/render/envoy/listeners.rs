@@ -91,9 +91,12 @@ fn listener(
     })
 }
 
-/// A request that ends before the router sees it must not put its own values in the log.
+/// A request that ends before the router sees it must not put its own values in the log. Envoy
+/// adds Host after a client's own X-Forwarded-Host, and backends read the first.
 fn strip_router_headers(cluster_header: &str) -> Json {
-    let names = headers::DECISION.into_iter().chain([cluster_header]);
+    let names = headers::DECISION
+        .into_iter()
+        .chain([cluster_header, "x-forwarded-host"]);
     let mutations: Json = names.map(|name| json!({"remove": name})).collect();
     json!({
         "name": "envoy.http.early_header_mutation.header_mutation",
