@@ -7,7 +7,7 @@ use clap::Parser;
 use serde_json::{Value as Json, json};
 
 use crate::document::{self, to_json};
-use crate::explain::{Curl, Finding, Request, Simulator, describe, mark_json_bodies};
+use crate::explain::{Curl, Finding, Request, Simulator, adapt_curl_arguments, describe};
 use crate::report::{self, BAD, Failure, GOOD, count};
 use crate::router_file::RouterFile;
 
@@ -136,8 +136,11 @@ impl Case {
                 Json::String(text) => Some(text.clone()),
                 number => Some(number.to_string()),
             };
-            (seen != *expected)
-                .then(|| format!("{key}: expected {}, got {}\n", show(expected), show(&seen)))
+            let got = match (key.as_str(), &seen) {
+                ("status", None) => "none, as the router does not answer it".into(),
+                _ => show(&seen),
+            };
+            (seen != *expected).then(|| format!("{key}: expected {}, got {got}\n", show(expected)))
         };
         self.expected.iter().filter_map(difference).collect()
     }
@@ -177,12 +180,12 @@ fn read_request(field: &Field, folder: &Path) -> Option<Request> {
         _ => Ok(read_parts(field)?),
     };
     let request = curl.and_then(|curl| curl.build(folder));
-    request.map_or_else(|fix| field.fail("is not a complete request", &fix), Some)
+    request.map_or_else(|fix| field.fail("is not a usable request", &fix), Some)
 }
 
 fn parse_command_line(line: &str) -> Result<Curl, String> {
     let words = shlex::split(line).ok_or("close its quotes")?;
-    let words = mark_json_bodies(words.into_iter().map(Into::into).collect());
+    let words = adapt_curl_arguments(words.into_iter().map(Into::into));
     CommandLine::try_parse_from(words)
         .map(|line| line.curl)
         .map_err(|error| {
@@ -219,14 +222,10 @@ fn read_parts(field: &Field) -> Option<Curl> {
         curl.headers
             .extend(values.map(|value| (name.to_ascii_lowercase(), value.into())));
     }
-    match (&curl.grpc, &curl.tenant, &curl.data_raw) {
-        (None, Some(_), _) => field.fail(
-            "has `tenant` without `grpc`",
-            "put the tenant in the `url` or the `body`",
-        ),
-        (Some(_), _, Some(_)) => field.fail("has both `grpc` and `body`", "remove one of the two"),
-        _ => Some(curl),
+    if curl.grpc.is_some() && curl.data_raw.is_some() {
+        return field.fail("has both `grpc` and `body`", "remove one of the two");
     }
+    Some(curl)
 }
 
 fn read_expected(field: &Field) -> Option<Vec<(String, Option<String>)>> {
@@ -242,12 +241,14 @@ fn read_expected(field: &Field) -> Option<Vec<(String, Option<String>)>> {
         _ => Some((key.into(), Some(value.text()?.into()))),
     };
     let mut expected: Vec<_> = fields.iter().filter_map(read).collect();
-    // A refused request has a tenant and an operation too, so those alone would prove little.
-    let speaks_of_refusal =
-        ["outcome", "refusal", "true_refusal", "status"].map(|key| fields.get(key));
-    if speaks_of_refusal.iter().all(Option::is_none)
-        && expected.iter().any(|(_, value)| value.is_some())
-    {
+    // A refused request has a tenant and an operation too, and on JSON-RPC often the status 200.
+    let allows_refusal = |(key, value): &(String, Option<String>)| match key.as_str() {
+        "outcome" | "refusal" | "true_refusal" => true,
+        "status" => value.as_ref().is_some_and(|status| status != "200"),
+        "agent" | "cluster" | "path" => value.is_none(),
+        _ => false,
+    };
+    if !expected.iter().any(allows_refusal) {
         expected.push(("refusal".into(), None));
     }
     Some(expected)

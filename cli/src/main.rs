@@ -56,7 +56,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let cli = Cli::parse_from(explain::mark_json_bodies(env::args_os().collect()));
+    let cli = Cli::parse_from(explain::adapt_curl_arguments(env::args_os()));
     let result = match cli.command {
         Command::Run(args) => run::run(&args),
         Command::Check(args) => check::run(&args),

@@ -65,7 +65,12 @@ impl RouterFile {
 
     /// The filter's plugin configuration.
     pub fn plugin_config(&self) -> Json {
-        document::to_json(&self.plugin)
+        let mut config = document::to_json(&self.plugin);
+        if !self.deploy.issuers.is_empty() {
+            // A token that fails is let through to the router, so its header is not to be trusted.
+            config["claims_from"] = "jwt_authn".into();
+        }
+        config
     }
 }
 

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-pub use request::{Curl, Request, mark_json_bodies, parse_header};
+pub use request::{Curl, Request, adapt_curl_arguments, parse_header};
 pub use simulation::{Finding, Outcome, Simulator};
 
 use crate::report::{self, BAD, Failure, GOOD, count};
@@ -40,7 +40,7 @@ pub fn run(args: &Args) -> Result<(), Failure> {
     let request = args
         .request
         .build("".as_ref())
-        .map_err(|fix| Failure::new("the request is incomplete", fix))?;
+        .map_err(|fix| Failure::new("cannot make a request of these arguments", fix))?;
     let finding = Simulator::new(&file)?.run(&request);
     report::print(&match args.json {
         true => format!("{:#}\n", json!(finding)),
@@ -73,6 +73,10 @@ pub fn describe(finding: &Finding) -> String {
                 _ => "not looked at".into(),
             },
         );
+    }
+    if !finding.missed_mounts.is_empty() {
+        let mounts = finding.missed_mounts.join(", ");
+        row("Mount", &format!("none fits; the file has {mounts}"));
     }
     if let Some(token) = finding.token {
         row("Token", token);

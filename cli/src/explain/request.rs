@@ -10,6 +10,7 @@ use a2a_router::protocol::{Binding, Operation, Version};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 
 const JSON_BODY_FLAG: &str = "--json-body";
+const METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
 
 /// As Envoy hands it to the router.
 pub struct Request {
@@ -23,7 +24,7 @@ pub struct Request {
 
 #[derive(clap::Args, Default)]
 pub struct Curl {
-    /// A URL, or just a path
+    /// A URL, or just a path, perhaps after a method
     #[arg(value_name = "URL")]
     pub operands: Vec<String>,
 
@@ -77,7 +78,7 @@ pub struct Curl {
     pub grpc: Option<String>,
 
     /// The tenant in the message of --grpc
-    #[arg(long, requires = "grpc")]
+    #[arg(long)]
     pub tenant: Option<String>,
 
     /// Act as if a token with these claims had been sent and verified
@@ -100,27 +101,35 @@ struct Ignored {
     #[arg(aliases = [
         "show-error", "include", "verbose", "no-buffer", "insecure", "location", "fail", "fail-with-body",
         "globoff", "compressed", "path-as-is", "http1.1", "http2", "http2-prior-knowledge",
+        "no-progress-meter",
     ])]
     switches: u8,
 
-    #[arg(hide = true, short = 'o', long = "output", short_aliases = ['m', 'w', 'A'])]
-    #[arg(aliases = ["max-time", "write-out", "user-agent", "connect-timeout", "cacert", "resolve"])]
+    #[arg(hide = true, short = 'o', long = "output", short_aliases = ['m', 'w', 'A', 'D'])]
+    #[arg(aliases = [
+        "max-time", "write-out", "user-agent", "dump-header", "connect-timeout", "retry", "cacert", "cert",
+        "key", "resolve", "connect-to", "noproxy",
+    ])]
     options: Vec<String>,
 }
 
 impl Curl {
     /// `@FILE` starts at `folder`. An error says what to do.
     pub fn build(&self, folder: &Path) -> Result<Request, String> {
-        let mut urls = self
-            .operands
-            .iter()
-            .chain(&self.url)
-            .filter(|operand| *operand != "curl");
+        let operands = self.operands.iter().chain(&self.url);
+        let mut urls = operands.filter(|operand| *operand != "curl").peekable();
+        let method = urls.next_if(|word| METHODS.contains(&word.as_str()));
         let url = match (urls.next(), urls.next()) {
             (Some(url), None) => url,
             (None, _) if self.grpc.is_some() => "/",
             _ => return Err("give one URL or path, such as /billing/message:send".into()),
         };
+        if url.contains(char::is_whitespace) {
+            return Err("put only the URL in its quotes, and write a space in it as %20".into());
+        }
+        if self.tenant.is_some() && self.grpc.is_none() {
+            return Err("put the tenant in the URL or the body: only gRPC takes it apart".into());
+        }
         let (scheme, authority, mut path) = split_url(url);
         let mut headers = self.headers.clone();
         let mut add_default = |name: &str, value: String| {
@@ -154,7 +163,7 @@ impl Curl {
         }
 
         let host = headers.extract_if(.., |(name, _)| name == "host").last();
-        let method = match &self.method {
+        let method = match self.method.as_ref().or(method) {
             Some(method) => method,
             None if self.head => "HEAD",
             None if body.is_some() => "POST",
@@ -193,8 +202,17 @@ impl Curl {
     }
 }
 
-/// Tells curl's `--json BODY` from this command's `--json`, which takes no value.
-pub fn mark_json_bodies(mut args: Vec<OsString>) -> Vec<OsString> {
+/// Splits a curl command that was pasted in quotes, and tells curl's `--json BODY` from this
+/// command's `--json`, which takes no value.
+pub fn adapt_curl_arguments(args: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
+    let split = |arg: OsString| {
+        let command = arg.to_str().filter(|text| text.starts_with("curl "));
+        match command.and_then(shlex::split) {
+            Some(words) => words.into_iter().map(Into::into).collect(),
+            None => vec![arg],
+        }
+    };
+    let mut args: Vec<OsString> = args.into_iter().flat_map(split).collect();
     for index in 1..args.len() {
         let starts_body = args[index]
             .to_string_lossy()

@@ -4,21 +4,24 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use a2a_router::config::ClaimsFrom;
+use a2a_router::config::{ClaimsFrom, KeyPlace};
 use a2a_router::credentials::{Claims, Verifier, decode_payload};
 use a2a_router::exchange::{Action, Call, Event, Exchange, Host, TenantSource, Verdict};
 use a2a_router::headers::{self, Headers};
+use a2a_router::protocol::query_pairs;
 use a2a_router::refusal::{Reason, Reply};
 use a2a_router::routing::Router;
 use serde::Serialize;
 
 use super::Request;
-use crate::render::envoy::plugin_config;
+use crate::render::plugin::raise_buffer;
 use crate::report::Failure;
 use crate::router_file::RouterFile;
 
 /// What Envoy reads from a socket at a time. It decides when `max_buffered_bytes` is passed.
 const CHUNK_BYTES: usize = 16 << 10;
+
+const MAX_MOUNTS: usize = 20;
 
 pub const PASSED_OVER: &str = "passed over";
 
@@ -32,6 +35,9 @@ pub struct Finding {
     pub method: String,
     pub outcome: Outcome,
     pub mount: Option<String>,
+    /// For a request outside every mount, some that it could have had.
+    #[serde(skip)]
+    pub missed_mounts: Vec<String>,
     pub inspected: bool,
     pub binding: Option<&'static str>,
     pub operation: Option<&'static str>,
@@ -42,7 +48,7 @@ pub struct Finding {
     pub agents: Vec<Judged>,
     pub agent: Option<String>,
     pub cluster: Option<String>,
-    /// The upstream path.
+    /// The upstream path, without the value of an API key.
     pub path: Option<String>,
     /// Those that the router sets: on the request, or else on its own reply.
     pub headers: BTreeMap<String, String>,
@@ -77,13 +83,14 @@ struct Proxy {
 }
 
 impl Simulator {
-    /// A file that names its clusters is taken as `render envoy` and `run` give it to the filter.
+    /// A file with a `deploy` section is taken as `render` and `run` give it to the filter.
     pub fn new(file: &RouterFile) -> Result<Self, Failure> {
-        if file.deploy.clusters.is_empty() {
+        if file.deploy.line == 0 {
             return Ok(Self(Rc::clone(&file.router)));
         }
-        let router =
-            Router::from_plugin_configuration(plugin_config(file).0.to_string().as_bytes());
+        let mut config = file.plugin_config();
+        raise_buffer(&mut config, file.router.config.max_buffered_bytes);
+        let router = Router::from_plugin_configuration(config.to_string().as_bytes());
         let router = router.map_err(|problems| Failure::in_file(&file.path, problems))?;
         Ok(Self(router.into()))
     }
@@ -116,13 +123,20 @@ impl Simulator {
         };
         match action {
             Action::Reply(reply) => finding.record_reply(reply, proxy.refused.get()),
-            _ if finding.agent.is_none() => {}
+            _ if finding.agent.is_none() => {
+                let mounts = self.0.mounts().iter().take(MAX_MOUNTS);
+                finding.missed_mounts = mounts.map(|mount| mount.describe()).collect();
+                if self.0.mounts().len() > MAX_MOUNTS {
+                    finding.missed_mounts.push("...".into());
+                }
+            }
             _ => {
                 let set = exchange
                     .header_edits()
                     .filter_map(|(name, value)| Some((name.into(), value?.into())));
                 finding.headers = set.collect();
-                finding.path = finding.headers.remove(":path").or(Some(path.into()));
+                let rewritten = finding.headers.remove(":path");
+                finding.path = Some(self.hide_key(rewritten.as_deref().unwrap_or(path)));
                 finding.cluster = finding.headers.get(&self.0.config.cluster_header).cloned();
                 finding.outcome = if action == Action::FetchCard {
                     Outcome::Card
@@ -132,6 +146,19 @@ impl Simulator {
             }
         }
         finding
+    }
+
+    /// The output goes to tickets and CI logs.
+    fn hide_key(&self, target: &str) -> String {
+        let key = &self.0.config.api_key;
+        let (KeyPlace::Query, Some((path, query))) = (key.place, target.split_once('?')) else {
+            return target.into();
+        };
+        let hidden = format!("{}=...", key.name);
+        let is_key = |pair| query_pairs(pair).any(|(name, _)| *name == *key.name.as_bytes());
+        let hide = |pair| if is_key(pair) { hidden.as_str() } else { pair };
+        let pairs: Vec<_> = query.split('&').map(hide).collect();
+        format!("{path}?{}", pairs.join("&"))
     }
 
     fn judge_token(

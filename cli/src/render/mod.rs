@@ -4,7 +4,7 @@ pub mod envoy;
 mod failures;
 mod istio;
 mod observe;
-mod plugin;
+pub mod plugin;
 
 use serde_json::Value as Json;
 

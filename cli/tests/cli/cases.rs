@@ -57,6 +57,26 @@ fn explains_each_case_that_fails() {
 }
 
 #[test]
+fn a_refusal_passes_only_a_case_that_allows_for_it() {
+    #[rustfmt::skip]
+    let rows = [
+        ("{status: 200}",                             1),
+        ("{tenant: null}",                            1),
+        ("{agent: null}",                             0),
+        ("{status: 200, refusal: MALFORMED_REQUEST}", 0),
+    ];
+    for (expect, code) in rows {
+        let output = run(&format!(
+            "- {{request: 'POST /crm -d x', expect: {expect}}}"
+        ));
+        assert_eq!(output.code, code, "{expect}: {output:?}");
+    }
+    let output =
+        run("- {request: {url: /crm/acme/tasks, claims: {org: acme}}, expect: {status: 200}}");
+    assert_has(&output.stdout, &["as the router does not answer it"]);
+}
+
+#[test]
 fn rejects_a_table_that_could_not_fail() {
     #[rustfmt::skip]
     let rows = [
@@ -65,7 +85,7 @@ fn rejects_a_table_that_could_not_fail() {
         ("- {request: /crm, expect: {}}",                            "could never fail"),
         ("- {request: /crm, expect: {agnet: crm}}",                  "did you mean `agent`?"),
         ("- {request: /crm --nope, expect: {agent: crm}}",           "--nope"),
-        ("- {request: {url: /crm, tenant: a}, expect: {agent: crm}}", "`tenant` without `grpc`"),
+        ("- {request: {url: /crm, tenant: a}, expect: {agent: crm}}", "in the URL or the body"),
     ];
     for (cases, expected) in rows {
         assert_has(&run(cases).failure(), &["cases.yaml:1: ", expected]);

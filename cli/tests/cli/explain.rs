@@ -63,6 +63,8 @@ fn takes_curls_flags() {
         ("https://EU.example.com:8443/billing/tasks".into(),              json!({"agent": "eu"})),
         ("curl -sSi --http2 localhost:1/billing -H 'Host: eu.example.com'".into(), json!({"agent": "eu"})),
         ("-X POST --url /billing/tasks/t1:cancel".into(),                 json!({"operation": "CancelTask"})),
+        ("POST /billing/tasks/t1:cancel -D - --retry 2".into(),           json!({"operation": "CancelTask"})),
+        (r#""curl -s localhost/billing -H 'Host: eu.example.com'""#.into(), json!({"agent": "eu"})),
         ("-I /billing/.well-known/agent-card.json".into(),                json!({"outcome": "card", "method": "HEAD"})),
         ("/billing/../crm".into(),                                        json!({"refusal": "AMBIGUOUS_REQUEST"})),
         ("/elsewhere".into(),                                             json!({"outcome": "unrouted", "mount": null})),
@@ -103,12 +105,53 @@ fn says_what_it_assumed_of_a_token_and_never_repeats_it() {
 }
 
 #[test]
+fn never_repeats_a_key_from_the_query() {
+    let folder = Folder::with("{api_key: {query: key}, agents: [{name: a, path: /a}]}");
+    let found = folder
+        .run("explain router.yaml '/a/tasks?a=1&k%65y=secret&b' --json")
+        .json();
+    assert_eq!(found["path"], "/tasks?a=1&key=...&b");
+    assert!(!found.to_string().contains("secret"));
+}
+
+#[test]
+fn takes_a_file_for_istio_and_names_the_mounts_that_a_request_missed() {
+    let example = a2a_router_tests::repository().join("envoy/istio/router.yaml");
+    let folder = Folder::with(std::fs::read(example).unwrap());
+    #[rustfmt::skip]
+    let rows = [
+        ("agents.example.com/billing/tasks", "billing: chosen"),
+        ("/billing/tasks",                   "agents.example.com/billing"),
+    ];
+    for (url, expected) in rows {
+        assert_has(
+            &folder.run(&format!("explain router.yaml {url}")).success(),
+            &[expected],
+        );
+    }
+}
+
+#[test]
+fn a_rejected_token_never_counts_where_there_are_issuers() {
+    let folder = Folder::with(
+        "
+claims_from: trusted_header
+agents: [{name: a, path: /a, allow: {claims: {aud: a}}}]
+deploy: {issuers: [{issuer: i, jwks: jwks.json}]}",
+    );
+    let found = folder.run(r#"explain router.yaml /a --claims '{"aud":"a"}' --unverified --json"#);
+    assert_eq!(found.json()["refusal"], "UNAUTHENTICATED");
+}
+
+#[test]
 fn says_what_an_incomplete_request_lacks() {
     #[rustfmt::skip]
     let rows = [
         ("",                      "give one URL or path"),
         ("/crm -d @missing.json", "missing.json"),
         ("/crm --claims acme",    "as a JSON object"),
+        ("'/crm -X POST'",        "only the URL in its quotes"),
+        ("/crm --tenant acme",    "in the URL or the body"),
         ("--grpc Send",           "SendMessage, "),
     ];
     for (args, expected) in rows {

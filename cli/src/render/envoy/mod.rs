@@ -145,12 +145,8 @@ pub fn bootstrap(admin: SocketAddr) -> Json {
 }
 
 /// The router file as the filter gets it, and the buffer that Envoy needs for it.
-pub fn plugin_config(file: &RouterFile) -> (Json, u64) {
+fn plugin_config(file: &RouterFile) -> (Json, u64) {
     let mut config = file.plugin_config();
-    if !file.deploy.issuers.is_empty() && config.get("claims_from").is_some() {
-        // A token that fails is let through to the router, so its header is not to be trusted.
-        config["claims_from"] = "jwt_authn".into();
-    }
     // A card is fetched outside the route, which is what rewrites Host for other requests.
     for (index, agent) in file.router.config.agents.iter().enumerate() {
         if agent.upstream.card_host.is_none() {

@@ -17,7 +17,6 @@ const OWN_METADATA_KEY: &str = "a2a_router_payload";
 /// Tells the router where the claims of `deploy.issuers` will be.
 pub fn point_router(file: &RouterFile, request_authentication: bool, config: &mut Json) {
     if !file.deploy.issuers.is_empty() {
-        config["claims_from"] = "jwt_authn".into();
         config["jwt_metadata_key"] = match request_authentication {
             true => DEFAULT_JWT_METADATA_KEY.into(),
             false => OWN_METADATA_KEY.into(),
