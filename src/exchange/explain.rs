@@ -110,6 +110,7 @@ fn why_none_holds(rules: &[Rc<Rule>], ask: Ask) -> Option<String> {
         .take(SHOWN)
         .map(|failure| describe(failure, ask))
         .collect();
+    reasons.dedup();
     match failures.len() {
         0 => reasons.push("it has no rules".into()),
         count if count > SHOWN => reasons.push(format!("and {} more rules", count - SHOWN)),
