@@ -323,13 +323,15 @@ impl Exchange {
         host: &dyn Host,
     ) -> Result<Action, Refusal> {
         let must_wait = !inspection.is_finished && inspection.reader.is_complete();
+        // A release would send on a whole message that is already held.
+        let may_hold = !is_over_limit || inspection.completed_at.is_some();
         if must_wait {
             let completed_at = *inspection.completed_at.get_or_insert(inspection.received);
             if inspection.received - completed_at > self.router.config.max_buffered_bytes as u64 {
                 return Err(self.too_large("the end of the request, after its message,"));
             }
         }
-        if must_wait && !inspection.is_released && !is_over_limit {
+        if must_wait && !inspection.is_released && may_hold {
             return Ok(inspection.hold(chunk));
         }
         let waits =

@@ -98,6 +98,16 @@ fn a_chunk_that_contradicts_the_decision_never_goes_on() {
 }
 
 #[test]
+fn white_space_past_the_limit_does_not_release_a_whole_message() {
+    let outcome =
+        chunked("/a", &[&[START, END].concat(), &" ".repeat(60), "{}"]).send(&small_buffer());
+    assert_eq!(
+        (outcome.summary().as_str(), outcome.headers),
+        ("MALFORMED_REQUEST", None)
+    );
+}
+
+#[test]
 fn past_the_limit_a_request_goes_on_without_a_tenant_only_where_an_agent_takes_it() {
     let chunks = [UNTENANTED, &"x".repeat(100), END];
     assert_eq!(
