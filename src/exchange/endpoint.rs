@@ -23,17 +23,19 @@ pub(super) enum Endpoint {
 }
 
 impl Endpoint {
-    /// `rest` is the path after the mount's prefix, without the query.
+    /// `rest` is the path after the mount's prefix, without the query. `binding` is what
+    /// `Self::binding` gave for it.
     pub fn parse(
         mount: &Mount,
         method: &str,
         rest: &str,
+        binding: Binding,
         declared: Version,
     ) -> Result<Self, Refusal> {
         if mount.path.is_none() {
             return Self::grpc(method, rest);
         }
-        if has_grpc_service(rest) {
+        if binding == Binding::Grpc {
             return Err(Reason::UnknownPath.because(
                 "gRPC is not served at this path; use the Agent Card's gRPC interface, which has no path prefix",
             ));
@@ -43,9 +45,9 @@ impl Endpoint {
         {
             return Ok(card);
         }
-        let prefix = rest.strip_suffix('/').unwrap_or(rest);
-        if method == "POST" && prefix.is_empty() {
-            return Ok(Self::JsonRpc { tenant: None });
+        if binding == Binding::JsonRpc {
+            let tenant = tenant_in_path(rest.strip_suffix('/').unwrap_or(rest))?;
+            return Ok(Self::JsonRpc { tenant });
         }
         if !mount.roster.inspected {
             return Ok(RestCall::operation_without_tenant(method, rest)
@@ -53,7 +55,6 @@ impl Endpoint {
         }
         match RestCall::parse(method, rest, declared)? {
             Some(call) => Ok(Self::Rest(call)),
-            None if method == "POST" && !RestCall::has_reading(method, rest) => Ok(Self::JsonRpc { tenant: tenant_in_path(prefix)? }),
             None => Err(Reason::UnknownPath.because(
                 "no A2A operation has this method and path; POST JSON-RPC to the base URL, or use a path such as /message:send under it",
             )),
@@ -123,8 +124,8 @@ impl Endpoint {
 /// Whether a backend may answer this upstream path with its own card, private addresses and all.
 /// An open mount passes unknown paths on, so it must know a card by any spelling.
 pub(super) fn may_be_card(agent: &Agent, method: &str, upstream_path: &str) -> bool {
-    // Where the Rust SDK, and the Python SDK for 0.3, also serve the extended card.
-    const SDK_CARD_PATHS: [&str; 2] = ["/agent-card/extended", "/agent/authenticatedextendedcard"];
+    // Where the Python SDK for 0.3 also serves the extended card.
+    const LEGACY_EXTENDED_CARD: &str = "/agent/authenticatedextendedcard";
     if !is_read(method) {
         return false;
     }
@@ -136,7 +137,7 @@ pub(super) fn may_be_card(agent: &Agent, method: &str, upstream_path: &str) -> b
         || decode(&agent.upstream.card_path)
             .is_some_and(|card| path.eq_ignore_ascii_case(card.trim_end_matches('/')))
         || RestCall::may_fetch_extended_card("GET", path)
-        || SDK_CARD_PATHS.iter().any(|card| path.ends_with(card))
+        || path.ends_with(LEGACY_EXTENDED_CARD)
 }
 
 fn card_prefix<'a>(method: &str, rest: &'a str) -> Option<&'a str> {

@@ -120,8 +120,8 @@ impl Inspection {
             .map_or(Action::Hold, Action::Restore)
     }
 
-    /// Checks a chunk, and says whether it was the last.
-    fn read(&mut self, chunk: &[u8], end: bool) -> Result<bool, Refusal> {
+    /// Checks a chunk, and the whole body if it was the last.
+    fn read(&mut self, chunk: &[u8], end: bool) -> Result<(), Refusal> {
         self.received += chunk.len() as u64;
         // Envoy lets no byte past Content-Length through, so nothing is gained by waiting.
         self.is_finished = end || self.content_length == Some(self.received);
@@ -134,7 +134,7 @@ impl Inspection {
         });
         match self.doom.take() {
             Some(refusal) => Err(refusal),
-            None => read.map(|()| self.is_finished).map_err(Refusal::from),
+            None => read.map_err(Refusal::from),
         }
     }
 }
@@ -175,7 +175,8 @@ impl Exchange {
                 Err(Reason::MalformedRequest.because(message))
             };
         }
-        let is_last = inspection.read(chunk, end)?;
+        inspection.read(chunk, end)?;
+        let is_last = inspection.is_finished;
         let is_over_limit = inspection.received > self.router.config.max_buffered_bytes as u64;
         let envelope = inspection.reader.envelope();
         let is_settled = is_last || envelope.tenant_settled;

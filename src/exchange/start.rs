@@ -124,7 +124,7 @@ impl Exchange {
         }
         self.read_credentials(mount, target)?;
         let declared = screen::declared_version(target.headers);
-        let endpoint = Endpoint::parse(mount, target.method, target.rest, declared)?;
+        let endpoint = Endpoint::parse(mount, target.method, target.rest, self.binding, declared)?;
         match &endpoint {
             Endpoint::Card { agent, tenant } => {
                 self.learn_tenant(tenant.as_deref(), TenantSource::Path)?;
@@ -149,10 +149,7 @@ impl Exchange {
         if !mount.roster.inspected {
             return self.start_open(mount, &endpoint, target, end, host);
         }
-        self.learn_tenant(
-            screen::tenant_in_query(target.query())?.as_deref(),
-            TenantSource::Query,
-        )?;
+        self.learn_tenant_from_query(target)?;
         let inspection = Inspection::new(endpoint, self.binding, target, declared)?;
         if end || inspection.is_declared_empty() {
             return Ok(self.inspect(inspection, &[], true, host));
@@ -210,10 +207,7 @@ impl Exchange {
     ) -> Result<Action, Refusal> {
         self.call = Call::Card;
         if mount.roster.inspected {
-            self.learn_tenant(
-                screen::tenant_in_query(target.query())?.as_deref(),
-                TenantSource::Query,
-            )?;
+            self.learn_tenant_from_query(target)?;
         }
         self.is_picked_by_credential =
             named.is_none() && mount.roster.picks_by_credential(self.tenant());
@@ -243,6 +237,11 @@ impl Exchange {
         )?;
         self.stage = Stage::Answered;
         Ok(Action::Reply(reply))
+    }
+
+    fn learn_tenant_from_query(&mut self, target: &Target) -> Result<(), Refusal> {
+        let tenant = screen::tenant_in_query(target.query())?;
+        self.learn_tenant(tenant.as_deref(), TenantSource::Query)
     }
 
     fn read_credentials(&mut self, mount: &Mount, target: &Target) -> Result<(), Refusal> {
