@@ -4,7 +4,9 @@
 //! headers could not otherwise change the status or the ETag. An extended card on JSON-RPC or
 //! gRPC takes the normal route, and its body is swapped on the way back.
 
-use super::{Action, Call, Event, Exchange, Host, Stage};
+use super::kept::Kept;
+use super::{Action, Call, Event, Exchange, Host, Stage, screen};
+use crate::body::{Encoding, Format, Reader};
 use crate::cards::{self, CardError, CardTenant, CardView};
 use crate::credentials::Kinds;
 use crate::headers::Headers;
@@ -24,6 +26,10 @@ pub struct CardFetch<'a> {
 pub enum ResponseAction {
     /// Keep the body so far.
     Hold,
+    /// The exchange has kept the chunk: take it out of the stream, and send nothing on.
+    Keep,
+    /// Put this in place of the newest chunk, and then `Hold`.
+    Restore(Vec<u8>),
     /// Send this in place of the whole body so far. A failure on gRPC has `trailers` to set too.
     Swap {
         body: Vec<u8>,
@@ -43,6 +49,26 @@ pub(super) struct Origin {
 #[derive(Default)]
 pub(super) struct HeldCard {
     encoding: Option<Vec<u8>>,
+    /// Unfinished JSON waits here, as a request's does, so that a burst cannot overflow Envoy's buffer.
+    kept: Kept,
+    /// Tells when the JSON is whole. `None` once the body is in Envoy's buffer.
+    reader: Option<Box<Reader>>,
+}
+
+impl HeldCard {
+    fn hold(&mut self, read: impl FnOnce() -> Vec<u8>) -> ResponseAction {
+        let Some(reader) = &mut self.reader else {
+            return ResponseAction::Hold;
+        };
+        let chunk = read();
+        if reader.feed(&chunk).is_ok() && !reader.is_complete() && self.kept.try_add(&chunk) {
+            return ResponseAction::Keep;
+        }
+        self.reader = None;
+        self.kept
+            .take_with(&chunk)
+            .map_or(ResponseAction::Hold, ResponseAction::Restore)
+    }
 }
 
 impl Origin {
@@ -151,6 +177,12 @@ impl Exchange {
         };
         self.held_card = Some(HeldCard {
             encoding: headers.first(encoding).map(Vec::from),
+            kept: Kept::default(),
+            reader: (self.binding != Binding::Grpc).then(|| {
+                let encoding =
+                    screen::encoding(headers, self.binding).unwrap_or(Encoding::Identity);
+                Box::new(Reader::new(Format::Rest, encoding))
+            }),
         });
         let cache_control = cards::private_cache_control(headers);
         let stale = [
@@ -170,7 +202,7 @@ impl Exchange {
             .collect()
     }
 
-    /// `size` is that of the whole body so far, which `read` gives. After anything but `Hold`
+    /// `size` is that of the body in Envoy's buffer, which `read` gives. After `Swap` or `Reply`
     /// the card is done with, and the host drops whatever else the backend sends.
     pub fn on_response_body(
         &mut self,
@@ -179,20 +211,27 @@ impl Exchange {
         read: impl FnOnce() -> Vec<u8>,
         host: &dyn Host,
     ) -> ResponseAction {
-        if !end && size <= CARD_BYTES {
-            return ResponseAction::Hold;
+        if let Some(card) = &mut self.held_card
+            && !end
+            && card.kept.len() + size <= CARD_BYTES
+        {
+            return card.hold(read);
         }
         let holds_headers = self.holds_response_headers();
-        let encoding = self.held_card.take().and_then(|card| card.encoding);
+        let HeldCard {
+            encoding, mut kept, ..
+        } = self.held_card.take().unwrap_or_default();
+        let rest = read();
+        let body = kept.take_with(&rest).unwrap_or(rest);
         let rewritten = self.card_view().and_then(|view| match self.binding {
             Binding::Grpc => Ok(cards::rewrite_grpc(
                 &view,
                 self.version,
                 encoding.as_deref(),
-                &read(),
+                &body,
             )?),
             Binding::JsonRpc | Binding::Rest => {
-                Ok(cards::rewrite_jsonrpc(&view, encoding.as_deref(), &read())?)
+                Ok(cards::rewrite_jsonrpc(&view, encoding.as_deref(), &body)?)
             }
         });
         match rewritten {

@@ -12,6 +12,10 @@ thread_local! {
 pub(super) struct Kept(Vec<u8>);
 
 impl Kept {
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

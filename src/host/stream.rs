@@ -22,15 +22,26 @@ thread_local! {
     static HAS_TAKEN_CHUNK: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Stands in for the SDK's export (see linker/), whose `Pause` always means "buffer this". Once a
-/// filter has said so, Envoy answers 413 to any read that takes its buffer past the limit.
+// These stand in for the SDK's exports (see linker/), whose `Pause` always means "buffer this".
+// Once a filter has said so, Envoy fails any read that takes its buffer past the limit.
+
+unsafe extern "C" {
+    safe fn proxy_on_request_body(context: u32, size: usize, end: bool) -> Flow;
+    safe fn proxy_on_response_body(context: u32, size: usize, end: bool) -> Flow;
+}
+
 #[unsafe(no_mangle)]
 extern "C" fn a2a_on_request_body(context: u32, size: usize, end: bool) -> u32 {
+    body_status(proxy_on_request_body(context, size, end))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn a2a_on_response_body(context: u32, size: usize, end: bool) -> u32 {
+    body_status(proxy_on_response_body(context, size, end))
+}
+
+fn body_status(flow: Flow) -> u32 {
     const STOP_ITERATION_NO_BUFFER: u32 = 3;
-    unsafe extern "C" {
-        safe fn proxy_on_request_body(context: u32, size: usize, end: bool) -> Flow;
-    }
-    let flow = proxy_on_request_body(context, size, end);
     if HAS_TAKEN_CHUNK.take() {
         STOP_ITERATION_NO_BUFFER
     } else {
@@ -143,7 +154,15 @@ impl Stream {
         }
     }
 
-    fn advance_card(&mut self, size: usize, end: bool) -> Flow {
+    /// `chunk` is the size of the body at hand, or `None` at the trailers.
+    fn advance_card(&mut self, chunk: Option<usize>, end: bool) -> Flow {
+        let size = chunk.unwrap_or(self.held_response);
+        let replace = |bytes: &[u8]| {
+            // At the trailers there is a buffer only if Envoy holds something.
+            if chunk.is_some() || size > 0 {
+                abi::replace_buffer(BufferType::HttpResponseBody, size, bytes);
+            }
+        };
         let read = || abi::read_buffer(BufferType::HttpResponseBody, 0, size);
         let action =
             self.exchange
@@ -151,9 +170,17 @@ impl Stream {
                 .on_response_body(size, end, read, self.plugin.as_ref());
         match action {
             ResponseAction::Hold => self.held_response = size,
+            ResponseAction::Keep => {
+                replace(&[]);
+                HAS_TAKEN_CHUNK.set(true);
+            }
+            ResponseAction::Restore(bytes) => {
+                replace(&bytes);
+                self.held_response = bytes.len();
+            }
             ResponseAction::Swap { body, trailers } => {
                 self.after_card = Some(trailers);
-                abi::replace_buffer(BufferType::HttpResponseBody, size, &body);
+                replace(&body);
                 return Continue;
             }
             ResponseAction::Reply(reply) => abi::send_reply(&reply),
@@ -264,7 +291,7 @@ impl HttpContext for Stream {
             abi::replace_buffer(BufferType::HttpResponseBody, size, &[]);
         }
         if self.exchange.borrow().holds_response() {
-            self.advance_card(size, end)
+            self.advance_card(Some(size), end)
         } else {
             Continue
         }
@@ -273,7 +300,7 @@ impl HttpContext for Stream {
     fn on_http_response_trailers(&mut self, _: usize) -> Flow {
         let is_card = self.exchange.borrow().holds_response();
         let flow = if is_card {
-            self.advance_card(self.held_response, true)
+            self.advance_card(None, true)
         } else {
             Continue
         };

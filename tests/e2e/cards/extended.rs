@@ -85,7 +85,7 @@ fn odd_backend(request: &Received) -> Response {
     let case = request.header("x-case").unwrap();
     let padding = "x".repeat(match case {
         "too large" => 513 << 10,
-        "far too large" => 8 << 20,
+        "far too large" | "burst" => 8 << 20,
         _ => 0,
     });
     let mut message = if is_grpc {
@@ -116,9 +116,25 @@ fn odd_backend(request: &Received) -> Response {
     let trailers = is_grpc.then(grpc::ok_trailers);
     let body = match case {
         "chunked" | "far too large" => in_pieces(message, trailers),
+        "burst" => in_a_burst(message, trailers),
         _ => Body::whole(message, trailers),
     };
     response(200, &headers, body)
+}
+
+/// A start that is held, and then more than Envoy's buffer has room for.
+fn in_a_burst(mut bytes: Vec<u8>, trailers: Option<hyper::HeaderMap>) -> Body {
+    let (sender, body) = Body::channel();
+    tokio::spawn(async move {
+        let rest = bytes.split_off(500 << 10);
+        sender.send(bytes).await;
+        tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+        sender.send(rest).await;
+        if let Some(trailers) = trailers {
+            sender.send_trailers(trailers).await;
+        }
+    });
+    body
 }
 
 #[tokio::test]
@@ -154,6 +170,7 @@ async fn an_extended_card_arrives_rewritten_or_not_at_all() {
                 ("broken", "bad"),
                 ("too large", "bad"),
                 ("far too large", "bad"),
+                ("burst", "bad"),
             ];
             let rows =
                 rows.map(|(case, outcome)| (request.clone().header("x-case", case), outcome));
